@@ -1,0 +1,1 @@
+"""What happened: the ledger of turns, sub-agents, jobs and deliveries."""

@@ -1,0 +1,246 @@
+"""The one vocabulary that every source is translated into. Validating an event also redacts it."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from lifecycle.core.redaction import redact, redacted_excerpt
+from lifecycle.core.schedules import Schedule
+
+MAX_EVENTS = 1000
+MAX_TEXT = 500_000
+YEAR = 366 * 86400
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 2000 <= moment.year < 3000:
+        raise ValueError("must be between the years 2000 and 2999")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+_null_as_empty = BeforeValidator(lambda value: "" if value is None else value)
+
+Key = Annotated[str, StringConstraints(min_length=1, max_length=255)]
+OptionalKey = Annotated[str, StringConstraints(max_length=255), _null_as_empty]
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Seconds = Annotated[float, Field(gt=0, le=YEAR)]
+Text = Annotated[str, StringConstraints(max_length=MAX_TEXT)]
+Line = Annotated[str, AfterValidator(lambda text: redacted_excerpt(text, 200)), _null_as_empty]
+Paragraph = Annotated[str, AfterValidator(lambda text: redacted_excerpt(text, 2000)), _null_as_empty]
+
+
+class Schema(BaseModel):
+    # Telegram's ids are numbers, and senders pass them on as they are.
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+
+class Chat(Schema):
+    """A place where people talk to an agent."""
+
+    platform: Annotated[str, StringConstraints(min_length=1, max_length=40, to_lower=True)]
+    channel: Key
+    thread: OptionalKey = ""
+    account: Annotated[OptionalKey, AfterValidator(lambda name: "" if name == "default" else name)] = ""
+    direct: bool = False
+    name: Line = Field("", description="What people call the channel.")
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.platform, self.channel, self.thread
+
+
+class BaseEvent(Schema):
+    id: Key
+    at: Moment | None = None
+    conversation: OptionalKey = ""
+
+
+class TurnEvent(BaseEvent):
+    turn: Key
+
+
+class MessageReceived(TurnEvent):
+    type: Literal["message.received"]
+    text: Annotated[Text, AfterValidator(redact)]
+    chat: Chat | None = None
+    message: OptionalKey = ""
+    sender: OptionalKey = Field("", description="The platform's id for the asker.")
+    sender_name: Line = ""
+    agent: OptionalKey = ""
+
+
+class TurnStarted(TurnEvent):
+    type: Literal["turn.started"]
+
+
+class TurnAlive(TurnEvent):
+    """A sign of life that is not work, such as a model still streaming."""
+
+    type: Literal["turn.alive"]
+    subagent: OptionalKey = ""
+
+
+class Thought(TurnEvent):
+    type: Literal["thought"]
+    subagent: OptionalKey = ""
+
+
+class ToolStarted(TurnEvent):
+    type: Literal["tool.started"]
+    call: Key
+    name: Annotated[Key, AfterValidator(redact)]
+    title: Line = ""
+    args: Any = Field(None, exclude=True, repr=False, description="Summarised on arrival, never stored.")
+    subagent: OptionalKey = ""
+
+
+class ToolFinished(TurnEvent):
+    type: Literal["tool.finished"]
+    call: Key
+    ok: bool
+    error: Paragraph = ""
+
+
+class Waiting(TurnEvent):
+    type: Literal["waiting"]
+    on: Literal["approval", "retry", "queue"]
+
+
+class SubAgentSpawned(TurnEvent):
+    type: Literal["subagent.spawned"]
+    subagent: Key
+    task: Paragraph
+    parent: OptionalKey = Field("", description="The sub-agent that spawned this one.")
+
+
+class SubAgentFinished(TurnEvent):
+    type: Literal["subagent.finished"]
+    subagent: Key
+    ok: bool
+    summary: Paragraph = ""
+
+
+class TurnFinished(TurnEvent):
+    type: Literal["turn.finished"]
+    outcome: Literal["ok", "error", "cancelled", "yielded"] = Field(
+        description="`yielded`: the agent has paused for its sub-agents, and will start again."
+    )
+    error: Paragraph = ""
+
+
+class Outgoing(BaseEvent):
+    text: Text
+    turn: OptionalKey = ""
+    chat: Chat | None = None
+    kind: Literal["final", "tool", "error"] = "final"
+    agent: OptionalKey = ""
+
+    @model_validator(mode="after")
+    def _has_a_destination(self) -> Self:
+        if not (self.turn or self.chat):
+            raise ValueError("turn or chat is required")
+        return self
+
+    @property
+    def wording(self) -> str:
+        """Answers go out word for word, but an error often quotes the credential that caused it."""
+        return redact(self.text) if self.kind == "error" else self.text
+
+
+class Reply(Outgoing):
+    type: Literal["reply"]
+
+
+class ReplyReported(Outgoing):
+    type: Literal["reply.reported"]
+    outcome: Literal["delivered", "withheld", "failed", "unknown"]
+    message: OptionalKey = ""
+    rescue: bool = False
+    error: Paragraph = ""
+    reply: OptionalKey = Field("", description="The sender's key for this reply, so that it can report again.")
+    after: Seconds | None = Field(
+        None, description="Presume `outcome` only if no later report on this `reply` comes within these seconds."
+    )
+
+
+class JobEvent(BaseEvent):
+    job: Key
+
+
+class JobScheduled(JobEvent):
+    type: Literal["job.scheduled"]
+    name: Line
+    cron: OptionalKey = ""
+    tz: OptionalKey = ""
+    every: Annotated[Seconds, Field(ge=0.1)] | None = None
+    anchor: Moment | None = Field(None, description="With `every`, one moment at which it runs. Alone, its only run.")
+    grace: Annotated[float, Field(ge=0, le=YEAR)] = 300
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _has_a_schedule(self) -> Self:
+        self.schedule.check()
+        return self
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.cron, self.tz or "UTC", self.every, self.anchor)
+
+
+class JobRemoved(JobEvent):
+    type: Literal["job.removed"]
+
+
+class JobStarted(JobEvent):
+    type: Literal["job.started"]
+
+
+class JobFinished(JobEvent):
+    type: Literal["job.finished"]
+    ok: bool
+    summary: Paragraph = ""
+    delivery: Literal["", "delivered", "failed", "unknown"] = Field(
+        "", description="What became of the run's message, if it had one. `delivered` needs `message`."
+    )
+    message: OptionalKey = ""
+
+
+class Heartbeat(BaseEvent):
+    type: Literal["heartbeat"]
+    every: Seconds
+    boot: OptionalKey = Field("", description="Changes when the agent restarts, which interrupts its open turns.")
+
+
+Event = Annotated[
+    MessageReceived
+    | TurnStarted
+    | TurnAlive
+    | Thought
+    | ToolStarted
+    | ToolFinished
+    | Waiting
+    | SubAgentSpawned
+    | SubAgentFinished
+    | TurnFinished
+    | Reply
+    | ReplyReported
+    | JobScheduled
+    | JobRemoved
+    | JobStarted
+    | JobFinished
+    | Heartbeat,
+    Field(discriminator="type"),
+]
+
+
+class Batch(Schema):
+    events: list[Event] = Field(max_length=MAX_EVENTS)
