@@ -56,6 +56,6 @@ def store(name: str, value: str | None) -> None:
 @lru_cache(maxsize=1)
 def _read(path: Path, *_version: int) -> Mapping[str, str | None]:
     try:
-        return dotenv_values(path, encoding="utf-8-sig", interpolate=False)
+        return dotenv_values(path, interpolate=False)
     except UnicodeDecodeError:
         raise ImproperlyConfigured(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

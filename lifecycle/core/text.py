@@ -3,7 +3,8 @@
 import re
 from datetime import timedelta
 
-_SILENCE = re.compile(r"[\s*_`\"'.]*(?:(?:NO_REPLY|HEARTBEAT_OK|ANNOUNCE_SKIP|REPLY_SKIP)[\s*_`\"'.!]*)")
+_SILENCE = re.compile(r"[\s*_`\"'.]*(?:NO_REPLY|HEARTBEAT_OK|ANNOUNCE_SKIP|REPLY_SKIP)[\s*_`\"'.!]*")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def is_silence(text: str) -> bool:
@@ -34,3 +35,8 @@ def duration(span: timedelta) -> str:
     hours, minutes = divmod(minutes, 60)
     units = [(hours, "h"), (minutes, "m")] if hours else [(minutes, "m"), (seconds, "s")]
     return " ".join(f"{amount}{unit}" for amount, unit in units if amount) or "0s"
+
+
+def storable(text: str) -> str:
+    """Without NULs and halves of surrogate pairs, which JSON allows and databases refuse."""
+    return _UNSTORABLE.sub("\ufffd", text)

@@ -1,0 +1,63 @@
+"""What an operator can set for a channel, a platform or everything."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from lifecycle.core.events import Chat, Schema, Seconds
+from lifecycle.core.states import ActivityKind
+
+Short = Annotated[str, StringConstraints(max_length=100)]
+ModelName = Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)]
+
+# An agent answers all day, and a post for each answer would bury the rest.
+_POSTED_BY_DEFAULT = tuple(
+    kind for kind in ActivityKind if kind not in (ActivityKind.TURN_RESPONDED, ActivityKind.JOB_STARTED)
+)
+
+
+class Settings(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    progress: bool = Field(True, description="Show a draft while the agent works.")
+    reactions: bool = Field(True, description="React to the request with its state.")
+    receipt: bool = Field(True, description="End the answer with a line of counts.")
+    narration: bool = Field(True, description="Let the utility model write the draft.")
+    utility_model: ModelName | None = Field(None, description="The model that narrates for agents that name none.")
+    label: Short = Field("Clawing…", description="The draft's first line. Empty for none.")
+    done_reaction: Short = Field("✅", description="The reaction to an answered request. Empty for none.")
+    command_text: bool = Field(False, description="Keep and show the text of shell commands.")
+    visible_replies: Literal["automatic", "message_tool_only"] = Field(
+        "automatic", description="`message_tool_only` withholds final replies."
+    )
+    withheld_context: Literal["annotate", "replace"] = Field(
+        "annotate", description="`replace` leaves undelivered text out of the transcript and the note."
+    )
+    stall_seconds: Seconds = Field(120, description="Silence before a turn is stalled.")
+    tool_stall_seconds: Seconds = Field(600, description="The same, while a tool runs.")
+    timeout_seconds: Seconds = Field(1800, description="Time without a reply before a turn is overdue.")
+    notify_timeout: bool = Field(False, description="Also tell the asker about a timeout in a message.")
+    notify_subagents: bool = Field(False, description="Post each sub-agent's result where its work began.")
+    activity_channel: Chat | None = Field(None, description="The chat that gets this channel's activity.")
+    activity_kinds: tuple[ActivityKind, ...] = Field(_POSTED_BY_DEFAULT, description="What the activity channel gets.")
+    share_text: bool = Field(True, description="Quote requests, tasks and summaries in the activity channel.")
+
+
+DEFAULTS = Settings()
+
+
+def resolve(*levels: Mapping[str, Any]) -> Settings:
+    """Lay each level's overrides over those before it."""
+    merged = {name: value for level in levels for name, value in level.items()}
+    return Settings.model_validate(merged) if merged else DEFAULTS
+
+
+def patched(overrides: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """One level's overrides after `changes`, in which None means "inherit". Raises ValidationError."""
+    kept = {
+        name: value
+        for name, value in {**overrides, **changes}.items()
+        if value is not None or name not in Settings.model_fields
+    }
+    return Settings.model_validate(kept).model_dump(mode="json", exclude_unset=True)

@@ -1,0 +1,89 @@
+"""The names of states, as the API spells them."""
+
+from enum import StrEnum
+
+
+class TurnState(StrEnum):
+    RECEIVED = "received"
+    PROCESSING = "processing"
+    WAITING = "waiting"
+    TIMEOUT = "timeout"
+    RESPONDED = "responded"
+    SILENT = "silent"
+    CANCELLED = "cancelled"
+    ERROR = "error"
+    UNDELIVERED = "undelivered"
+
+
+WORKING = frozenset({TurnState.RECEIVED, TurnState.PROCESSING, TurnState.WAITING})
+OPEN = WORKING | {TurnState.TIMEOUT}
+TROUBLED = frozenset({TurnState.TIMEOUT, TurnState.ERROR, TurnState.UNDELIVERED})
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    PARTIAL = "partial"
+    WITHHELD = "withheld"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+class DeliveryKind(StrEnum):
+    FINAL = "final"
+    TOOL = "tool"
+    ERROR = "error"
+    NOTICE = "notice"
+    ACTIVITY = "activity"
+
+
+# The other kinds are our own words, which the agent has no memory of.
+SPOKEN_BY_AGENT = (DeliveryKind.FINAL, DeliveryKind.TOOL, DeliveryKind.ERROR)
+
+
+class SubAgentState(StrEnum):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+
+
+class JobState(StrEnum):
+    OK = "ok"
+    RUNNING = "running"
+    FAILED = "failed"
+    MISSED = "missed"
+
+
+class ActivityKind(StrEnum):
+    TURN_STARTED = "turn.started"
+    TURN_RESPONDED = "turn.responded"
+    TURN_ERROR = "turn.error"
+    TURN_TIMEOUT = "turn.timeout"
+    TURN_UNDELIVERED = "turn.undelivered"
+    TURN_RECOVERED = "turn.recovered"
+    SUBAGENT_SPAWNED = "subagent.spawned"
+    SUBAGENT_COMPLETED = "subagent.completed"
+    SUBAGENT_FAILED = "subagent.failed"
+    SUBAGENT_STALLED = "subagent.stalled"
+    JOB_STARTED = "job.started"
+    JOB_FINISHED = "job.finished"
+    JOB_FAILED = "job.failed"
+    JOB_MISSED = "job.missed"
+    SOURCE_DOWN = "source.down"
+    SOURCE_UP = "source.up"
+    DELIVERY_FAILED = "delivery.failed"
+
+
+WARNINGS = frozenset(
+    {
+        ActivityKind.TURN_ERROR,
+        ActivityKind.TURN_TIMEOUT,
+        ActivityKind.TURN_UNDELIVERED,
+        ActivityKind.SUBAGENT_FAILED,
+        ActivityKind.SUBAGENT_STALLED,
+        ActivityKind.JOB_FAILED,
+        ActivityKind.JOB_MISSED,
+        ActivityKind.SOURCE_DOWN,
+        ActivityKind.DELIVERY_FAILED,
+    }
+)
