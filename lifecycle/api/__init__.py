@@ -1,0 +1,1 @@
+"""The routes that need nothing but the ledger: events, context and settings."""

@@ -1,0 +1,93 @@
+"""What an agent asks before it prompts its model."""
+
+from dataclasses import asdict
+from typing import Literal
+
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel, Field
+from rest_framework.exceptions import ParseError, PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from lifecycle import context
+from lifecycle.api.auth import Ingests, token_of
+from lifecycle.api.errors import Problem
+from lifecycle.api.parsing import query_of
+from lifecycle.context import Conversation
+from lifecycle.core import truth
+from lifecycle.models import Delivery, Scope, Turn
+from lifecycle.models.turns import DEFAULT_AGENT
+
+
+class Query(BaseModel):
+    platform: str = ""
+    channel: str = ""
+    thread: str = ""
+    agent: str = DEFAULT_AGENT
+    conversation: str = Field("", description="Alone, it stands for the chat where it was last active.")
+    source: str = Field("", description="For an admin token. By default, the source last active in this chat.")
+
+
+class Fact(BaseModel):
+    kind: Literal["withheld", "failed", "partial", "unknown", "proactive"]
+    text: str
+
+
+class Context(BaseModel):
+    note: str
+    facts: list[Fact]
+
+
+class TranscriptMessage(BaseModel):
+    role: Literal["user", "assistant"]
+    content: str
+
+
+class Transcript(BaseModel):
+    messages: list[TranscriptMessage]
+
+
+_PARAMETERS = [OpenApiParameter(name, description=f.description or "") for name, f in Query.model_fields.items()]
+
+
+class ContextView(APIView):
+    permission_classes = (Ingests,)
+
+    @extend_schema(parameters=_PARAMETERS, responses={200: Context, 400: Problem}, tags=["context"])
+    def get(self, request: Request) -> Response:
+        """What the agent wrongly believes about a chat, and a note that says so to its model."""
+        facts = context.facts_for(_conversation(request))
+        return Response({"note": truth.note(facts), "facts": [asdict(fact) for fact in facts]})
+
+
+class TranscriptView(APIView):
+    permission_classes = (Ingests,)
+
+    @extend_schema(parameters=_PARAMETERS, responses={200: Transcript, 400: Problem}, tags=["context"])
+    def get(self, request: Request) -> Response:
+        """The conversation as the user experienced it, ready for a chat model."""
+        return Response({"messages": context.transcript_for(_conversation(request))})
+
+
+def _conversation(request: Request) -> Conversation:
+    query, token = query_of(request, Query), token_of(request)
+    if bool(query.platform) != bool(query.channel) or not (query.channel or query.conversation):
+        raise ParseError("Name a chat with platform and channel, or a conversation.")
+    chat = {"platform": query.platform.lower(), "channel": query.channel, "thread": query.thread}
+    found = Conversation(token.source_id, query.agent, **chat, key=query.conversation)
+    if token.scope == Scope.ADMIN or not query.channel:
+        wanted: dict[str, object] = {"agent": query.agent, "conversation": query.conversation}
+        wanted |= chat if query.channel else {}
+        if token.scope != Scope.ADMIN or query.source:
+            wanted["source__name"] = query.source if token.scope == Scope.ADMIN else token.source.name
+        latest = Turn.objects.filter(**wanted).last() or Delivery.objects.filter(**wanted).exclude(source=None).last()
+        found = Conversation.of(latest) if latest else found
+    other_accounts = token.accounts and any(
+        not token.reaches_account(account)
+        for rows in (found.turns(), found.deliveries())
+        for account in rows.values_list("account", flat=True).distinct()
+    )
+    if other_accounts or (found.channel and not token.reaches_channel(found.channel)):
+        raise PermissionDenied("This token may not use that account or channel.")
+    return found

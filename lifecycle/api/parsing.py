@@ -1,0 +1,51 @@
+"""Turns a request's body and query into values that are safe to store."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import IO, Any, TypeVar
+
+import pydantic
+from rest_framework import exceptions
+from rest_framework.parsers import BaseParser
+from rest_framework.request import Request
+
+from lifecycle.core.text import storable
+
+MAX_BODY = 8 << 20
+
+Model = TypeVar("Model", bound=pydantic.BaseModel)
+
+# A JSON escape for NUL or half a surrogate pair. The first two branches step over escapes that only look like one.
+_UNSTORABLE_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..|\\u0000)", re.IGNORECASE)
+
+
+class TooLarge(exceptions.APIException):
+    status_code = 413
+
+
+class JSONParser(BaseParser):
+    media_type = "*/*"  # JSON is all that we take, and curl calls it a form unless told otherwise
+
+    def parse(
+        self, stream: IO[bytes], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Any:
+        body = stream.read(MAX_BODY + 1)
+        if len(body) > MAX_BODY:
+            raise TooLarge("The body is over 8 MB. Send it in smaller batches.")
+        body = _UNSTORABLE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+        try:
+            return json.loads(body.decode("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
+            raise exceptions.ParseError(f"The body is not valid JSON: {error}") from None
+
+
+def body_of(request: Request) -> dict[str, Any]:
+    if not isinstance(request.data, dict):
+        raise exceptions.ParseError("The body must be a JSON object.")
+    return request.data
+
+
+def query_of(request: Request, model: type[Model]) -> Model:
+    """An empty parameter counts as absent."""
+    return model.model_validate({name: storable(value) for name, value in request.query_params.dict().items() if value})

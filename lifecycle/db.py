@@ -1,0 +1,69 @@
+"""Transactions that behave alike on SQLite and Postgres, and bulk writes for the ingest path."""
+
+import threading
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+from typing import Any
+
+from django.db import connection, models
+from django.db.transaction import atomic
+
+# SQLite has one writer, and its own wait is a poll with growing sleeps. Queueing here is many times quicker.
+_sqlite_writer = threading.Lock()
+
+
+@contextmanager
+def transaction(*locks: str) -> Iterator[None]:
+    """A write transaction that no other holder of any of these named locks overlaps."""
+    queue = connection.vendor == "sqlite" and not connection.in_atomic_block
+    with _sqlite_writer if queue else nullcontext(), atomic(savepoint=False):
+        for name in locks:
+            lock(name)
+        yield
+
+
+def lock(name: str) -> None:
+    """Hold a named lock until the current transaction ends."""
+    _advise("pg_advisory_xact_lock", name)
+
+
+@contextmanager
+def session_lock(name: str) -> Iterator[None]:
+    """Hold a named lock across several transactions."""
+    _advise("pg_advisory_lock", name)
+    try:
+        yield
+    finally:
+        _advise("pg_advisory_unlock", name)
+
+
+def _advise(function: str, name: str) -> None:
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {function}(%s)", [zlib.crc32(name.encode())])
+
+
+def insert_rows(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """`bulk_create` for plain values, at a fifth of the cost."""
+    names = ", ".join(map(connection.ops.quote_name, columns))
+    _execute_many(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({', '.join(['%s'] * len(columns))})", rows)
+
+
+def update_rows(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
+    """`bulk_update` for plain values, at a twentieth of the cost."""
+    if instances:
+        meta = instances[0]._meta
+        changes = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
+        rows = [[*(getattr(instance, column) for column in columns), instance.pk] for instance in instances]
+        _execute_many(f"UPDATE {meta.db_table} SET {changes} WHERE {meta.pk.column} = %s", rows)
+
+
+def _execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    if not rows:
+        return
+    if connection.vendor == "sqlite":  # which keeps a time as text, in UTC and without the offset
+        rows = [[str(value)[:-6] if type(value) is datetime else value for value in row] for row in rows]
+    with connection.cursor() as cursor:
+        cursor.executemany(sql, rows)

@@ -1,0 +1,141 @@
+"""Who talks to us, and how each agent and channel is set up."""
+
+import hashlib
+import secrets
+
+from django.db import models
+
+from lifecycle import clock
+from lifecycle.core.events import Chat
+
+
+class Source(models.Model):
+    """One sender of events, such as a gateway. Its keys for events, turns and jobs are its own."""
+
+    name = models.CharField(max_length=100, unique=True)
+    heard_at = models.DateTimeField(null=True, blank=True)
+    beat_seconds = models.FloatField(null=True, blank=True)
+    boot = models.CharField(max_length=255, blank=True)
+    connection = models.CharField(max_length=32, blank=True)
+    due_at = models.DateTimeField(null=True, blank=True)
+    down_since = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def health(self) -> str:
+        """`unknown` for a source that has never sent a heartbeat: its silence tells us nothing."""
+        if self.down_since:
+            return "down"
+        return "up" if self.beat_seconds else "unknown"
+
+
+class Scope(models.TextChoices):
+    INGEST = "ingest"
+    READ = "read"
+    ADMIN = "admin"
+
+
+class Token(models.Model):
+    source = models.ForeignKey(Source, models.CASCADE, related_name="tokens")
+    scope = models.CharField(max_length=10, choices=Scope)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(max_length=12, editable=False)
+    accounts = models.JSONField(default=list, blank=True, help_text="Bot accounts it may use. Empty for all.")
+    channels = models.JSONField(default=list, blank=True, help_text="Channel ids it may use. Empty for all.")
+    created_at = models.DateTimeField(editable=False)
+    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    def __str__(self) -> str:
+        return f"{self.source} ({self.scope}, {self.hint}…)"
+
+    @classmethod
+    def issue(cls, source: str, scope: str) -> tuple["Token", str]:
+        """Return the new token and its secret, which cannot be had again."""
+        token = cls(source=Source.objects.get_or_create(name=source)[0], scope=scope)
+        secret = token.generate()
+        token.save()
+        return token, secret
+
+    @classmethod
+    def find(cls, secret: str) -> "Token | None":
+        matches = cls.objects.select_related("source").filter(digest=_digest(secret), revoked_at=None)
+        return next(iter(matches), None)
+
+    def generate(self) -> str:
+        secret = f"ocw_{secrets.token_hex(24)}"
+        self.digest, self.hint, self.created_at = _digest(secret), secret[:10], clock.now()
+        return secret
+
+    def grants(self, scope: str) -> bool:
+        return self.scope in (scope, Scope.ADMIN)
+
+    def reaches_channel(self, channel: str) -> bool:
+        return not self.channels or channel in map(str, self.channels)
+
+    def reaches_account(self, account: str) -> bool:
+        return not self.accounts or (account or "default") in self.accounts
+
+    def reaches(self, chat: Chat) -> bool:
+        return self.reaches_channel(chat.channel) and self.reaches_account(chat.account)
+
+
+def _digest(secret: str) -> str:
+    # A secret of 192 random bits needs no salt or stretching.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Agent(models.Model):
+    name = models.CharField(max_length=255, unique=True)
+    utility_model = models.CharField(max_length=200, blank=True, help_text="Narrates for this agent.")
+    utility_provider = models.CharField(
+        max_length=100,
+        blank=True,
+        help_text="Uses UTILITY_MODEL_URL_<PROVIDER> and UTILITY_MODEL_KEY_<PROVIDER>. Empty for the plain pair.",
+    )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Channel(models.Model):
+    """One level of settings. A row with no key stands for its platform, and one with neither for the defaults."""
+
+    platform = models.CharField(max_length=40, blank=True)
+    key = models.CharField("channel id", max_length=255, blank=True)
+    name = models.CharField(max_length=255, blank=True)
+    parent = models.CharField(max_length=255, blank=True, help_text="For a thread, its channel's id.")
+    account = models.CharField(max_length=255, blank=True, editable=False)  # a bot that can see it
+    described = models.BooleanField(default=False, editable=False)  # its platform was asked for name and parent
+    overrides = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["key", "platform"], name="one_row_per_channel"),)
+
+    def __str__(self) -> str:
+        return self.name or self.key or self.platform or "Defaults"
+
+
+class Memo(models.Model):
+    """What a source's translator must remember between requests. Written under the source's lock."""
+
+    source = models.ForeignKey(Source, models.CASCADE, db_index=False)
+    key = models.CharField(max_length=600)
+    value = models.JSONField()
+    updated_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_memo_per_key"),)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Pulse(models.Model):
+    """One row: the last moment at which any process could receive events."""
+
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return str(self.at)

@@ -1,0 +1,71 @@
+"""Forgets old history, a little at a time, and never anything that is still in use."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from celery import shared_task
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+
+from lifecycle import clock, ledger
+from lifecycle.background.nudges import nudge
+from lifecycle.background.sweeps import sweep
+from lifecycle.core import truth
+from lifecycle.core.states import OPEN, DeliveryState, JobState
+from lifecycle.models import Activity, Delivery, Event, Job, JobRun, Memo, Turn
+
+ROWS_AT_ONCE = 500
+TURNS_AT_ONCE = 25
+
+_IN_PROGRESS = Q(state=DeliveryState.PENDING) | Q(due_at__isnull=False)
+
+
+@sweep(every=3600)
+def prune_hourly(now: datetime) -> None:
+    nudge(prune, after=10)
+
+
+@shared_task
+def prune() -> None:
+    if settings.RETENTION_DAYS and prune_some(clock.now(), timedelta(days=settings.RETENTION_DAYS)):
+        nudge(prune, after=0.2)
+
+
+def prune_some(now: datetime, keep: timedelta) -> int:
+    """Delete one small batch, and return its size. It is 0 once nothing old is left."""
+    cutoff = now - keep
+    busy = Delivery.objects.filter(_IN_PROGRESS, turn=OuterRef("pk"))
+    turns = Turn.objects.filter(opened_at__lt=cutoff, closed_at__lt=cutoff, due_at=None).exclude(state__in=OPEN)
+    turns = turns.exclude(Exists(busy)).exclude(Exists(Activity.objects.filter(turn=OuterRef("pk"), at__gte=cutoff)))
+    oldest = list(turns.order_by("opened_at").values_list("pk", flat=True)[:TURNS_AT_ONCE])
+    old_rows: list[tuple[QuerySet[Any], str]] = [
+        (Event.objects.filter(turn__in=turns.filter(pk__in=oldest)), "source"),
+        (turns.filter(pk__in=oldest), "source"),
+        (Event.objects.filter(turn=None, at__lt=cutoff), "source"),
+        (_spent_deliveries(cutoff), "source"),
+        (Activity.objects.filter(turn=None, at__lt=cutoff), "source"),
+        (JobRun.objects.filter(at__lt=cutoff).exclude(state=JobState.RUNNING), "job__source"),
+        (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
+        (Memo.objects.filter(updated_at__lt=cutoff), "source"),
+    ]
+    return next((deleted for rows, source in old_rows if (deleted := _delete(rows, source, now))), 0)
+
+
+def _spent_deliveries(cutoff: datetime) -> QuerySet[Delivery]:
+    """A fact outlives its turn for as long as its agent would be told it: until ten newer ones push it out."""
+    same = {name: OuterRef(name) for name in ("source", "agent", "platform", "channel", "thread", "conversation")}
+    newest = Delivery.objects.filter(**same).exclude(fact="").order_by("-pk").values("pk")
+    last_told = Subquery(newest[truth.MOST_FACTS - 1 : truth.MOST_FACTS])
+    old = Delivery.objects.filter(turn=None, created_at__lt=cutoff).exclude(_IN_PROGRESS)
+    return old.filter(Q(fact="") | Q(pk__lt=last_told))
+
+
+def _delete(rows: QuerySet[Any], source_field: str, now: datetime) -> int:
+    by_source = defaultdict(list)
+    for pk, source in rows.values_list("pk", source_field)[:ROWS_AT_ONCE]:
+        by_source[source].append(pk)
+    for source, ids in by_source.items():
+        with ledger.writing(source, now):
+            rows.filter(pk__in=ids).delete()  # filtered again, since a turn may have reopened
+    return sum(map(len, by_source.values()))
