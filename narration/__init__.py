@@ -1,0 +1,1 @@
+"""What the chat shows: reactions, the draft and the answer with its receipt."""

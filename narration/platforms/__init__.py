@@ -1,0 +1,76 @@
+"""One module for each chat platform, named after it, whose `PLATFORM` is a subclass of `base.Platform`.
+
+A module is found by being here, and imported only once one of its bots is needed.
+"""
+
+import asyncio
+import logging
+import pkgutil
+from collections.abc import Callable, Coroutine
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
+
+from lifecycle import environment
+from lifecycle.background import network
+from narration.core.calls import Failure, PlatformError
+from narration.platforms.base import Platform
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CALL_SECONDS = 15
+NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
+
+
+def kind(name: str) -> type[Platform] | None:
+    return import_module(f"{__name__}.{name}").PLATFORM if name in NAMES else None
+
+
+def token_variable(name: str, account: str) -> str:
+    return environment.variable(f"{name.upper()}_BOT_TOKEN", account)
+
+
+def bot(name: str, account: str) -> Platform | None:
+    """None for an account that we only observe."""
+    variable = token_variable(name, account)
+    if name in NAMES and (token := environment.get(variable)):
+        return _bot(name, token, environment.get(f"{name.upper()}_API_URL"), variable)
+    return None
+
+
+def accounts() -> list[tuple[str, str]]:
+    """Each platform and account that has a token."""
+    prefixes = {token_variable(name, ""): name for name in NAMES}
+    return [
+        (name, variable.removeprefix(prefix).removeprefix("_").lower())
+        for variable in sorted(environment.names())
+        for prefix, name in prefixes.items()
+        if (variable == prefix or variable.startswith(f"{prefix}_")) and environment.get(variable)
+    ]
+
+
+def call(request: Coroutine[Any, Any, T], keepalive: Callable[[], object] = lambda: None) -> T:
+    """Make one call from a worker, within the time limit."""
+    return network.wait(_bounded(request), keepalive)
+
+
+@cache
+def _bot(name: str, token: str, api_url: str, variable: str) -> Platform:
+    platform = kind(name)
+    assert platform
+    return platform(token, api_url, variable)
+
+
+async def _bounded(request: Coroutine[Any, Any, T]) -> T:
+    try:
+        async with asyncio.timeout(CALL_SECONDS):
+            return await request
+    except PlatformError:
+        raise
+    except TimeoutError:
+        raise PlatformError(Failure.UNKNOWN, f"There was no response within {CALL_SECONDS} seconds.") from None
+    except Exception as error:
+        log.exception("A platform call failed in a way that its module does not know")
+        raise PlatformError(Failure.UNKNOWN, f"The call failed with {type(error).__name__}.") from None

@@ -1,0 +1,94 @@
+"""What a chat platform must provide: some data, and a few calls that raise nothing but `PlatformError`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar
+
+from lifecycle.core.events import Chat
+from narration.core.calls import Budget, Posted
+from narration.core.reconciling import Style
+from narration.core.splitting import utf16_length
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    text: str  # Markdown
+    nonce: str
+    reply_to: str = ""  # a message to answer, if it still exists
+    quiet: bool = True  # no notification, preview or ping; otherwise it may ping users, but never a crowd
+
+
+@dataclass(frozen=True, slots=True)
+class ChatInfo:
+    name: str = ""
+    parent: str = ""  # for a thread that has an id of its own
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    channel: str
+    message: str
+    sender: str
+    direct: bool
+
+
+class Platform(ABC):
+    """One bot account. A call makes one request, and never waits or retries: the caller does both, by the database."""
+
+    title: ClassVar[str]
+    limit: ClassVar[int]
+    style: ClassVar[Style]
+    budgets: ClassVar[tuple[Budget, ...]]
+    listens: ClassVar[bool] = False
+
+    def __init__(self, token: str, api_url: str, token_variable: str) -> None:
+        self.token = token
+        self.api_url = api_url.rstrip("/")  # empty for the public one
+        self.token_variable = token_variable
+
+    def size(self, markdown: str) -> int:
+        """How much of `limit` this takes once it is in the platform's own markup."""
+        return utf16_length(markdown)
+
+    def room(self, chat: Chat) -> str:
+        """What the platform's per-chat limits are counted by."""
+        return chat.channel
+
+    @abstractmethod
+    async def send(self, chat: Chat, message: Outgoing) -> str:
+        """Return the new message's id."""
+
+    @abstractmethod
+    async def edit(self, chat: Chat, message_id: str, text: str) -> None:
+        """Quietly. `text` is Markdown."""
+
+    @abstractmethod
+    async def delete(self, chat: Chat, message_id: str) -> None: ...
+
+    @abstractmethod
+    async def react(self, chat: Chat, message_id: str, emoji: str) -> None: ...
+
+    @abstractmethod
+    async def unreact(self, chat: Chat, message_id: str, emoji: str) -> None: ...
+
+    @abstractmethod
+    async def history(self, chat: Chat, since: datetime) -> list[Posted] | None:
+        """All of the bot's own messages since then, oldest first. None if that cannot be known."""
+
+    @abstractmethod
+    async def describe(self, chat: Chat) -> ChatInfo: ...
+
+    @abstractmethod
+    async def identify(self) -> str:
+        """Return the bot's name, which proves the token."""
+
+    async def missing_permissions(self, chat: Chat) -> list[str]:
+        """For `doctor`, as far as the platform will say."""
+        await self.describe(chat)
+        return []
+
+    async def listen(self, heard: Callable[[Mention], None]) -> None:
+        """Report each mention of the bot, until cancelled. Only called where `listens` is set."""
+        raise NotImplementedError
