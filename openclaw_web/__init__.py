@@ -1,0 +1,1 @@
+"""The project: settings, URLs, start-up, and the client for Python agents. Importing it loads nothing."""

@@ -1,0 +1,32 @@
+"""The `openclaw-web` command."""
+
+import os
+import sys
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+USAGE = """\
+Usage: openclaw-web COMMAND [--help]
+
+  serve       Run the dashboard, the API, a worker and the watchdog
+  connect     Wire an agent to this service
+  disconnect  Undo that
+  token       Print a new API token
+  doctor      Check the set-up, and name the fix for each fault
+  worker      Run one more worker, with Postgres and Redis
+
+`openclaw-web help` lists Django's commands as well."""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        print(USAGE)
+        return
+    os.environ["DJANGO_SETTINGS_MODULE"] = "openclaw_web.settings"
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        sys.exit(f"openclaw-web: {error}")
+    execute_from_command_line(["openclaw-web", *sys.argv[1:]])

@@ -1,0 +1,66 @@
+"""Reads the variables that settings are made of, and prepares the data folder."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+from filelock import FileLock
+
+from lifecycle import environment
+
+
+def prepare() -> Path:
+    home = environment.home()
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if home.stat().st_mode & 0o077:
+            home.chmod(0o700)
+    except OSError as error:
+        raise ImproperlyConfigured(f"OPENCLAW_WEB_HOME: cannot use {home}: {error.strerror}.") from None
+    return home
+
+
+def secret_key(home: Path) -> str:
+    if given := environment.get("OPENCLAW_WEB_SECRET_KEY"):
+        return given
+    path = home / "secret-key"
+    with FileLock(home / "secret-key.lock"):
+        path.touch(mode=0o600)
+        if not path.read_text():
+            path.write_text(secrets.token_urlsafe(50))
+        return path.read_text().strip()
+
+
+def url(name: str, *schemes: str) -> str:
+    value = environment.get(name)
+    if value and not value.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+        raise ImproperlyConfigured(f"{name} must start with {schemes[0]}://")
+    try:
+        urlsplit(value).port  # noqa: B018
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} is not a valid URL. Percent-encode any password in it.") from None
+    return value
+
+
+def whole_number(name: str, default: int) -> int:
+    value = environment.get(name, str(default))
+    if not value.isdecimal():
+        raise ImproperlyConfigured(f"{name} must be a whole number, not {value!r}.")
+    return int(value)
+
+
+def database(home: Path) -> dict[str, Any]:
+    if address := url("DATABASE_URL", "postgres", "postgresql"):
+        postgres: dict[str, Any] = dict(dj_database_url.parse(address, conn_health_checks=True))
+        pool = {"min_size": 2, "max_size": 16, "timeout": 10, "reconnect_timeout": 3}
+        return {**postgres, "OPTIONS": {"connect_timeout": 5, "pool": pool, **postgres.get("OPTIONS", {})}}
+    pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": home / "openclaw-web.sqlite3",
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas},
+    }

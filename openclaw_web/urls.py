@@ -1,0 +1,19 @@
+from django.db import OperationalError
+from django.http import HttpRequest, JsonResponse
+from django.urls import include, path
+
+from lifecycle.models import Pulse
+
+
+def healthz(request: HttpRequest) -> JsonResponse:
+    try:
+        Pulse.objects.exists()
+    except OperationalError:
+        return JsonResponse({"status": "the database is unreachable"}, status=503)
+    return JsonResponse({"status": "ok"})
+
+
+urlpatterns = [
+    path("", include("lifecycle.urls")),
+    path("healthz", healthz),
+]
