@@ -26,6 +26,7 @@ class Call:
     line: str | None = None  # None until its start arrives; empty for a wait or poll
     ok: bool | None = None
     subagent: str = ""
+    name: str = ""
 
 
 @dataclass(slots=True)
@@ -218,7 +219,7 @@ def _call(facts: Facts, key: str, at: datetime, now: datetime) -> Call:
 
 def _tool_started(facts: Facts, event: events.ToolStarted, at: datetime, now: datetime, line: str) -> str:
     call = _call(facts, event.call, at, now)
-    call.at, call.line, call.subagent = at, line, event.subagent
+    call.at, call.line, call.subagent, call.name = at, line, event.subagent, event.name
     _forget_old_calls(facts)
     return call.subagent
 

@@ -36,6 +36,7 @@ def record(book: Book, batch: Sequence[events.Event]) -> Tally:
         now = book.tick()
         data = event.model_dump(exclude=_OWN_COLUMNS, exclude_defaults=True)
         turn = book.turns.get(getattr(event, "turn", ""))
+        failed_tool = _failed_tool(turn, event) if turn else None
         if isinstance(event, events.Heartbeat):
             continue  # a repeat would be harmless, so it is not worth a row
         if isinstance(event, events.JobEvent):
@@ -49,8 +50,9 @@ def record(book: Book, batch: Sequence[events.Event]) -> Tally:
             _record_on_turn(book, turn, event, data.get("line", ""))
         if isinstance(event, events.Outgoing):
             deliveries.record(book, turn, event)
-        rows.append((book.source_id, event.id, turn and turn.pk, event.type, event.at or now, to_json(data).decode()))
-    db.insert_rows(Event, ("source_id", "key", "turn_id", "type", "at", "data"), rows)
+        stored = to_json(data).decode()
+        rows.append((book.source_id, event.id, turn and turn.pk, event.type, event.at or now, stored, failed_tool))
+    db.insert_rows(Event, ("source_id", "key", "turn_id", "type", "at", "data", "failed_tool"), rows)
     db.insert_rows(Message, ("turn_id", "key", "sender", "sender_name", "text", "heard_at"), messages)
     return Tally(len(fresh), len(batch) - len(fresh))
 
@@ -62,6 +64,17 @@ def _without_repeats(book: Book, batch: Sequence[events.Event]) -> list[events.E
     for key in Event.objects.filter(source=book.source_id, key__in=fresh).values_list("key", flat=True):
         del fresh[key]
     return list(fresh.values())
+
+
+def _failed_tool(turn: Turn, event: events.Event) -> str | None:
+    """The tool's name, if this event completes a call that failed. Its start and its finish come in either order."""
+    if isinstance(event, events.ToolFinished) and not event.ok:
+        call = turn.facts.calls.get(event.call)
+        return call.name if call and call.name and call.ok is None else None
+    if isinstance(event, events.ToolStarted):
+        call = turn.facts.calls.get(event.call)
+        return event.name if call and call.ok is False and not call.name else None
+    return None
 
 
 def _open_turns(book: Book, batch: Sequence[events.Event]) -> None:

@@ -40,6 +40,8 @@ class Turn(InChat):
             models.Index(fields=["state", "id"], name="turns_by_state"),
             models.Index(fields=["channel", "id"], name="turns_by_channel"),
             models.Index(fields=["agent", "id"], name="turns_by_agent"),
+            # Holds all that a count over time needs, whoever is looking.
+            models.Index(fields=["state", "opened_at", "agent", "platform", "channel"], name="turns_over_time"),
             models.Index(fields=["id"], condition=models.Q(unseen=True), name="turns_unseen"),
             where_set("due_at", "turns_due"),
         )
@@ -87,10 +89,19 @@ class Event(models.Model):
     type = models.CharField(max_length=20)
     at = models.DateTimeField()
     data = models.JSONField()
+    # The tool's name, on whichever of a failed call's two events came last.
+    failed_tool = models.CharField(max_length=255, null=True, blank=True)  # noqa: DJ001
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_event_per_key"),)
-        indexes = (models.Index(fields=["turn", "at"], name="events_by_turn"),)
+        indexes = (
+            models.Index(fields=["turn", "at"], name="events_by_turn"),
+            models.Index(
+                fields=["at", "failed_tool", "turn"],
+                condition=models.Q(failed_tool__isnull=False),
+                name="tool_failures",
+            ),
+        )
 
     def __str__(self) -> str:
         return self.type
