@@ -9,6 +9,7 @@ from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.handlers.wsgi import WSGIHandler
 from django.urls import path
 
+from feed.api.socket import FeedConsumer
 from lifecycle.api.parsing import MAX_BODY
 from lifecycle.api.presence import PresenceConsumer
 
@@ -25,6 +26,7 @@ def _handle(environ: Any, start_response: Any) -> Iterable[bytes]:
 
 
 _sockets: list[Any] = [
+    path("ws/v1/feed", FeedConsumer.as_asgi()),  # type: ignore[arg-type]
     path("ws/v1/presence", PresenceConsumer.as_asgi()),  # type: ignore[arg-type]
 ]
 

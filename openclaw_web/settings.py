@@ -79,7 +79,7 @@ TEMPLATES = [
 ]
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["lifecycle.api.auth.BearerAuthentication"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["lifecycle.api.auth.BearerAuthentication", "feed.api.auth.LoginAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["lifecycle.api.auth.NeedsScope"],
     "DEFAULT_PARSER_CLASSES": ["lifecycle.api.parsing.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
@@ -102,6 +102,7 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        "channels_redis.pubsub": {"level": "CRITICAL"},  # a traceback a second while Redis is down
         "discord.client": {"level": "ERROR"},
     },
 }

@@ -15,5 +15,6 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 urlpatterns = [
     path("", include("lifecycle.urls")),
+    path("", include("feed.urls")),
     path("healthz", healthz),
 ]

@@ -1,0 +1,85 @@
+"""Turns, by list, by id or by the chat message that they belong to."""
+
+from django.db.models import Q, QuerySet
+from drf_spectacular.utils import extend_schema
+from pydantic import BaseModel, Field
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from feed.access import Viewer, in_channel
+from feed.api import shapes
+from feed.api.base import ReadView
+from feed.api.paging import Paging, page, page_of, parameters
+from lifecycle.api.parsing import query_of
+from lifecycle.core.states import TurnState
+from lifecycle.core.text import storable
+from lifecycle.models import Delivery, Message, Turn
+
+# An answer's own id is looked for among this many of its channel's latest deliveries.
+RECENT_DELIVERIES = 500
+
+
+class AgentQuery(BaseModel):
+    agent: str = ""
+
+
+class TurnQuery(Paging, AgentQuery):
+    state: TurnState | None = None
+    platform: str = ""
+    channel: str = Field("", description="A channel's id, which takes in its threads.")
+    thread: str = ""
+    source: str = ""
+
+
+class TurnsView(ReadView):
+    @extend_schema(operation_id="turns_list", parameters=parameters(TurnQuery), responses=page_of(shapes.Turn))
+    def get(self, request: Request) -> Response:
+        """Turns, newest first."""
+        query = query_of(request, TurnQuery)
+        wanted = {"state": query.state, "agent": query.agent, "thread": query.thread, "source__name": query.source}
+        wanted["platform"] = query.platform.lower()
+        turns = shapes.Turn.rows(self.viewer).filter(**{name: value for name, value in wanted.items() if value})
+        if query.channel:
+            turns = turns.filter(in_channel(query.platform.lower(), query.channel))
+        return page(request, query, turns.defer("record"), shapes.Turn.of)
+
+
+class TurnView(ReadView):
+    @extend_schema(responses=shapes.TurnStatus)
+    def get(self, request: Request, id: int) -> Response:
+        """One turn, with its sub-agents and what became of each of its messages."""
+        return _status(self.viewer, shapes.Turn.rows(self.viewer).filter(pk=id).first(), "There is no such turn.")
+
+
+class MessageView(ReadView):
+    @extend_schema(parameters=parameters(AgentQuery), responses=shapes.TurnStatus, tags=["turns"])
+    def get(self, request: Request, platform: str, channel: str, message: str) -> Response:
+        """The turn that a request or a recent answer belongs to. A thread's id will do as the channel.
+
+        Where several agents took up one message, this is the latest turn unless `agent` chooses.
+        """
+        platform, channel, message = storable(platform.lower()), storable(channel), storable(message)
+        turns = shapes.Turn.rows(self.viewer).order_by("pk")
+        if agent := query_of(request, AgentQuery).agent:
+            turns = turns.filter(agent=agent)
+        turn = _asked_by(turns, platform, channel, message) or _answered_by(turns, platform, channel, message)
+        return _status(self.viewer, turn, "No turn has this message.")
+
+
+def _asked_by(turns: QuerySet[Turn], platform: str, channel: str, message: str) -> Turn | None:
+    here = in_channel(platform, channel, "turn__") | Q(turn__platform=platform, turn__thread=channel)
+    return turns.filter(pk__in=list(Message.objects.filter(here, key=message).values_list("turn", flat=True))).last()
+
+
+def _answered_by(turns: QuerySet[Turn], platform: str, channel: str, message: str) -> Turn | None:
+    recent = Delivery.objects.filter(platform=platform, channel=channel).order_by("-created_at")[:RECENT_DELIVERIES]
+    return turns.filter(
+        pk__in=[turn for turn, ids in recent.values_list("turn", "message_ids") if message in ids]
+    ).last()
+
+
+def _status(viewer: Viewer, turn: Turn | None, otherwise: str) -> Response:
+    if turn is None:
+        raise NotFound(otherwise)
+    return Response(shapes.TurnStatus.seen_by(viewer, turn).model_dump(mode="json"))

@@ -1,0 +1,14 @@
+from django.urls import path
+
+from feed.api import overview, turns
+
+urlpatterns = [
+    path("api/v1/turns", turns.TurnsView.as_view()),
+    path("api/v1/turns/<int:id>", turns.TurnView.as_view()),
+    path("api/v1/messages/<platform>/<channel>/<message>", turns.MessageView.as_view()),
+    path("api/v1/feed", overview.FeedView.as_view()),
+    path("api/v1/subagents", overview.SubAgentsView.as_view()),
+    path("api/v1/jobs", overview.JobsView.as_view()),
+    path("api/v1/jobs/<int:id>/runs", overview.RunsView.as_view()),
+    path("api/v1/status", overview.StatusView.as_view()),
+]

@@ -1,0 +1,54 @@
+"""Where a webhook may point. Loopback and private addresses are fine; those of a cloud's metadata service are not."""
+
+import socket
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+
+import pydantic
+from aiohttp import AddrInfoType
+from django.core.exceptions import ValidationError
+
+MAX_URL = 2000
+
+_HTTP_URL = pydantic.TypeAdapter(pydantic.AnyHttpUrl)
+_CARRIES_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96"))
+_AWS_METADATA = IPv6Address("fd00:ec2::254")  # the one that is not in a link-local range
+
+
+def is_link_local(host: str) -> bool:
+    """False for a name, which `open_socket` judges once it is resolved."""
+    try:
+        address = ip_address(host.strip("[]"))
+    except ValueError:
+        return False
+    if any(address in network for network in _CARRIES_IPV4):
+        address = IPv4Address(address.packed[-4:])
+    return address.is_link_local or address == _AWS_METADATA
+
+
+def checked_url(text: str) -> str:
+    """The URL as a browser would read it, so that no other spelling of an address gets by. Raises ValueError."""
+    try:
+        url = _HTTP_URL.validate_python(text)
+    except pydantic.ValidationError:
+        raise ValueError("must be an http:// or https:// URL") from None
+    if is_link_local(url.host or ""):
+        raise ValueError("must not be a link-local address")
+    if len(str(url)) > MAX_URL:
+        raise ValueError(f"must be at most {MAX_URL:,} characters")
+    return str(url)
+
+
+def validate_url(text: str) -> None:
+    """`checked_url`, for Django's forms."""
+    try:
+        checked_url(text)
+    except ValueError as error:
+        raise ValidationError(f"This {error}.") from None
+
+
+def open_socket(target: AddrInfoType) -> socket.socket:
+    """Every connection starts here, with the very address that it will use, whatever DNS said earlier."""
+    family, kind, protocol, _, address = target
+    if is_link_local(str(address[0])):
+        raise PermissionError(0, f"{address[0]} is a link-local address")
+    return socket.socket(family, kind, protocol)
