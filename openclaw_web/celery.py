@@ -42,7 +42,7 @@ class WakingTransport(memory.Transport):
 
 app = Celery("openclaw_web", fixups=[])
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://",
+    broker_url=settings.REDIS_URL or "memory://localhost",
     broker_transport=None if settings.REDIS_URL else f"{__name__}:WakingTransport",
     broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5},
     broker_connection_max_retries=None,

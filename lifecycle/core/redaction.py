@@ -28,7 +28,7 @@ _TOKENS = re.compile(
 )
 
 _SECRET_NAME = r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|(?:api|access|private|secret)[_-]?key)"
-_VALUE = r"""(?:"[^"\n]{1,500}+"|'[^'\n]{1,500}+'|["']?[^\s"'&]++)"""
+_VALUE = r"""(?!\[redacted\])(?:"[^"\n]{1,500}+"|'[^'\n]{1,500}+'|["']?[^\s"'&]++)"""
 _LABELLED = re.compile(
     rf"""
     (   {_SECRET_NAME}["']?[ \t]{{0,3}}[=:][ \t]{{0,3}}+

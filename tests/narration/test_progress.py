@@ -2,6 +2,10 @@
 
 import re
 
+import pytest
+
+from tests.rig.discord import DIRECT, USER, Fault
+
 
 def test_the_draft_is_narrated_then_replaced_by_an_answer_with_a_receipt(world):
     turn = world.ask(agent="narrated")
@@ -20,3 +24,136 @@ def test_the_draft_is_narrated_then_replaced_by_an_answer_with_a_receipt(world):
     assert re.fullmatch(r"All is in order\.\n-# 🧠 2 thoughts · 🛠️ 5 tool calls · ⏱️ 12s", *turn.shown())
     assert [call["kind"] for call in turn.calls("create", "delete")] == ["create", "create", "delete"]
     assert (world.state(turn), turn.reactions()) == ("responded", ["✅"])
+
+
+def drafts(turn):
+    return [call["content"] for call in turn.calls("create", "edit")]
+
+
+def test_a_quick_reply_gets_reactions_and_nothing_else(world):
+    turn = world.ask()
+    world.wait(5)
+    turn.answer("Yes.")
+    world.wait(5)
+    assert (drafts(turn), turn.reactions()) == (["Yes."], ["✅"])
+    assert [call["status"] for call in turn.calls() if call["status"] >= 400] == []
+
+
+@pytest.mark.parametrize("agent", ["main", "narrated"])
+def test_twenty_tool_calls_take_at_most_seven_edits(world, agent):
+    turn = world.ask(agent=agent)
+    for i in range(20):
+        turn.tool(title=f"Check part {i}", ok=i != 9)
+        world.wait(2)
+    assert 3 <= len(turn.calls("edit")) <= 7
+
+
+def test_tool_lines_collapse_repeats_and_leave_out_polls(world):
+    turn = world.ask()
+    for _ in range(3):
+        turn.tool(args={"path": "my_notes.txt"})
+        turn.tool("process", args={"action": "poll"})
+    turn.tool("exec", ok=False, title="Tell **@everyone** [here](https://example.com)")
+    world.wait(2)
+    assert turn.shown() == [
+        "Clawing…\n• Read my_notes.txt ×3\n• Tell \\*\\*@\u200beveryone\\*\\* [here]\\(https://example.com) (failed)"
+    ]
+
+
+def test_a_draft_notifies_nobody_and_an_answer_pings_only_users(world):
+    turn = world.ask()
+    turn.tool()
+    world.wait(2)
+    turn.tool(title="More")
+    world.wait(6)
+    turn.answer("@everyone <@1>")
+    draft, edit, answer = (call["body"] for call in turn.calls("create", "edit"))
+    assert draft["flags"] == 4 | 4096 and draft["allowed_mentions"]["parse"] == edit["allowed_mentions"]["parse"] == []
+    assert answer["allowed_mentions"] == {"parse": ["users"]} and answer["content"].startswith("@everyone <@1>\n")
+
+
+@pytest.mark.parametrize("off", ["progress", "reactions", "receipt"])
+def test_each_part_is_switched_off_on_its_own(world, off):
+    turn = world.ask(**{off: False})
+    turn.tool()
+    world.wait(2)
+    seen = {"progress": bool(turn.shown()), "reactions": bool(turn.reactions())}
+    turn.answer()
+    assert {**seen, "receipt": "1 tool call" in turn.shown()[-1]} == {name: name != off for name in [*seen, "receipt"]}
+
+
+@pytest.mark.parametrize(("chosen", "refusals", "shown"), [("🎉", 0, ["🎉"]), ("", 0, []), ("party:1", 9, ["✅"])])
+def test_the_done_reaction_can_be_chosen_and_a_refused_one_falls_back(world, chosen, refusals, shown):
+    turn = world.ask(done_reaction=chosen)
+    world.discord.faults.append(Fault(turn.channel, 400, "reaction", match=chosen, times=refusals))
+    turn.answer()
+    world.wait(2)
+    assert turn.reactions() == shown and len(turn.shown()) == 1
+
+
+def test_a_message_that_joins_a_turn_gets_its_reactions_too(world):
+    turn = world.ask()
+    second = world.discord.say(turn.channel, "And the logs")
+    turn.send("message.received", text="And the logs", chat=turn.chat, message=second)
+    world.wait(1)
+    assert world.discord.reactions[second] == ["⏳"]
+    turn.answer()
+    world.wait(2)
+    assert world.discord.reactions[second] == turn.reactions() == ["✅"]
+
+
+@pytest.mark.parametrize("own_message", [False, True])
+def test_an_error_keeps_the_draft_and_tells_the_asker_once(world, own_message):
+    turn = world.ask()
+    turn.tool()
+    world.wait(2)
+    turn.send("turn.finished", outcome="error", error="The provider is overloaded")
+    if own_message:
+        turn.send("reply", kind="error", text="Sorry, I am overloaded")
+    world.wait(60)
+    draft, notice = turn.shown()
+    assert draft == "⚠️ The agent stopped with an error." and "overloaded" in notice and turn.reactions() == ["⚠️"]
+
+
+def test_a_thread_inherits_its_channels_settings_even_when_we_are_not_told_which(world):
+    thread = world.discord.new_thread(world.channel(label="Digging…"))
+    turn = world.ask(channel=thread)
+    turn.tool()
+    world.wait(2)
+    assert turn.shown()[0].startswith("Digging…")
+
+
+@pytest.mark.parametrize("names_parent", [True, False])
+def test_the_message_that_began_a_thread_is_reacted_to_in_the_parent(world, names_parent):
+    parent = world.channel()
+    thread = world.discord.new_thread(parent, starter=world.discord.say(parent, "Hi"))
+    chat = {"platform": "discord", **({"channel": parent, "thread": thread} if names_parent else {"channel": thread})}
+    world.send(
+        {"type": "message.received", "turn": "t", "text": "Hi", "chat": chat, "message": thread},
+        {"type": "reply", "turn": "t", "text": "Hello"},
+        {"type": "turn.finished", "turn": "t", "outcome": "ok"},
+    )
+    world.wait(1)
+    assert (world.discord.shown(thread), world.discord.reactions[thread]) == (["Hello"], ["✅"])
+
+
+def test_a_direct_chat_is_found_by_its_user(world):
+    chat = {"platform": "discord", "channel": f"user:{USER['id']}", "direct": True}
+    turn = world.ask(channel=DIRECT, fields={"chat": chat})
+    turn.answer("Hello")
+    world.wait(1)
+    assert (turn.shown(), turn.reactions()) == (["Hello"], ["✅"])
+
+
+def test_each_account_speaks_with_its_own_token_or_not_at_all(world, monkeypatch):
+    monkeypatch.setenv("DISCORD_BOT_TOKEN_OPS_BOT", "ops.bot.token")
+    tokens = {}
+    for account in ("ops-bot", "unknown"):
+        channel = world.channel()
+        turn = world.ask(
+            channel=channel, fields={"chat": {"platform": "discord", "channel": channel, "account": account}}
+        )
+        turn.answer()
+        tokens[account] = {call["token"] for call in turn.calls()}
+    assert tokens == {"ops-bot": {"ops.bot.token"}, "unknown": set()}
+    assert "Set DISCORD_BOT_TOKEN_UNKNOWN" in world.row(turn).deliveries.get().reason

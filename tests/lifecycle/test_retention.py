@@ -1,0 +1,48 @@
+from datetime import timedelta
+
+from lifecycle import retention
+from lifecycle.models import Activity, Delivery, Event, JobRun, Turn
+
+
+def prune(world, days):
+    now, batches = world.clock.now() + timedelta(days=days), 0
+    while retention.prune_some(now, timedelta(days=30)):
+        batches += 1
+    return batches
+
+
+def test_old_history_goes_and_recent_history_stays(world):
+    world.ask().answer()
+    world.send({"type": "job.finished", "job": "j", "ok": True})
+    world.wait(1)
+    assert prune(world, 29) == 0
+    prune(world, 31)
+    assert [model.objects.count() for model in (Turn, Event, Delivery, Activity, JobRun)] == [0] * 5
+
+
+def test_an_open_turn_and_a_pending_delivery_are_kept(world):
+    world.working = False
+    waiting, stopped = world.ask(), world.ask()
+    stopped.send("reply", text="Half an answer")
+    stopped.send("turn.finished", outcome="error")
+    world.send({"type": "reply", "chat": waiting.chat, "text": "Unsent"})
+    world.wait(3)
+    prune(world, 31)
+    assert Turn.objects.count() == 2 and Delivery.objects.filter(text__in=["Unsent", "Half an answer"]).count() == 2
+
+
+def test_a_fact_outlives_its_turn_until_newer_ones_push_it_out(world):
+    turn = world.ask(visible_replies="message_tool_only")
+    for n in range(12):
+        turn.answer(f"Plan {n}")
+    before = turn.read("context")
+    prune(world, 31)
+    assert (Turn.objects.count(), Delivery.objects.count(), turn.read("context")) == (0, 10, before)
+
+
+def test_a_long_turn_is_pruned_in_small_batches(world, monkeypatch):
+    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 10)
+    turn = world.ask()
+    world.send(*[{"type": "thought", "turn": turn.key}] * 50)
+    turn.answer()
+    assert prune(world, 31) > 5 and not Event.objects.exists()

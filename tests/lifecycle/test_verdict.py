@@ -1,0 +1,183 @@
+"""The state machine, as a table and as properties."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from lifecycle.core import facts, verdict
+from lifecycle.core.events import Event
+from lifecycle.core.facts import Answer, Facts
+from lifecycle.core.settings import DEFAULTS
+from lifecycle.core.text import is_silence
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+EVENT = TypeAdapter(Event)
+
+ASK, BEGIN, THINK = {"type": "message.received", "text": "Hi"}, {"type": "turn.started"}, {"type": "thought"}
+
+
+def start(call="c", **fields):
+    return {"type": "tool.started", "call": call, "name": "read", **fields}
+
+
+def end(call="c", ok=True):
+    return {"type": "tool.finished", "call": call, "ok": ok}
+
+
+def finish(outcome="ok"):
+    return {"type": "turn.finished", "outcome": outcome}
+
+
+def reply(state="delivered", kind="final", text="Yes"):
+    return {"type": "reply", "text": text, "kind": kind, "state": state}
+
+
+def wait(on):
+    return {"type": "waiting", "on": on}
+
+
+def spawn(name, **fields):
+    return {"type": "subagent.spawned", "subagent": name, "task": "Look", **fields}
+
+
+def report(name, ok=True):
+    return {"type": "subagent.finished", "subagent": name, "ok": ok}
+
+
+def play(script):
+    """Events arrive a millisecond apart, and a number is that many seconds of silence."""
+    now, known = START, None
+    for index, step in enumerate(script):
+        now += timedelta(seconds=step if isinstance(step, int | float) else 0.001)
+        if isinstance(step, dict):
+            event = EVENT.validate_python({"id": str(index), "turn": "t", **step})
+            known = known or Facts.begin(event.at or now, now)
+            facts.apply(known, event, now, "Read")
+            if "state" in step and not is_silence(step["text"]):
+                known.answers[str(index)] = Answer(step["kind"], step["state"], event.at or now)
+    return known, now
+
+
+def judged(script):
+    known, now = play(script)
+    result = verdict.judge(known, DEFAULTS, now)
+    return f"{result.state} {result.reason}".strip()
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ([ASK], "received"),
+        ([ASK, BEGIN], "processing"),
+        ([ASK, THINK], "processing"),
+        ([ASK, BEGIN, reply(), finish()], "responded"),
+        ([ASK, BEGIN, finish(), reply()], "responded"),
+        ([ASK, BEGIN, reply("pending"), finish(), 1000], "processing delivering"),
+        ([ASK, BEGIN, reply("withheld"), finish()], "undelivered withheld"),
+        ([ASK, BEGIN, reply(), reply("failed"), finish()], "undelivered failed"),
+        ([ASK, BEGIN, reply(kind="tool"), reply("withheld"), finish()], "responded"),
+        ([ASK, BEGIN, reply(kind="tool"), reply("failed"), finish()], "undelivered failed"),
+        ([ASK, BEGIN, reply("failed", "tool"), reply(), finish()], "responded"),
+        ([ASK, BEGIN, reply(kind="tool"), reply(text=""), finish()], "responded"),
+        ([ASK, BEGIN, reply(kind="error"), finish()], "error failed"),
+        ([ASK, BEGIN, finish("error")], "error failed"),
+        ([ASK, BEGIN, reply(kind="tool"), finish("cancelled")], "cancelled"),
+        ([ASK, BEGIN, finish("cancelled"), 5, reply()], "responded"),
+        ([ASK, BEGIN, reply(text="NO_REPLY"), finish()], "silent"),
+        ([ASK, BEGIN, finish(), 1], "processing finishing"),
+        ([ASK, BEGIN, finish(), 600], "silent"),
+        ([ASK, BEGIN, finish(), 5, reply()], "responded"),
+        ([ASK, BEGIN, finish(), 5, BEGIN], "processing"),
+        ([ASK, BEGIN, finish(), 5, ASK], "processing"),
+        ([ASK, BEGIN, reply(), finish(), 5, end(), THINK], "responded"),
+        ([ASK, wait("queue")], "waiting queue"),
+        ([ASK, wait("queue"), BEGIN], "processing"),
+        ([ASK, BEGIN, wait("retry"), BEGIN], "waiting retry"),
+        ([ASK, BEGIN, wait("retry"), THINK], "processing"),
+        ([ASK, BEGIN, 119], "processing"),
+        ([ASK, BEGIN, 121], "timeout stalled"),
+        ([ASK, BEGIN, 121, ASK], "timeout stalled"),
+        ([ASK, BEGIN, 121, THINK], "processing"),
+        ([ASK, BEGIN, start(), 480], "processing"),
+        ([ASK, BEGIN, start(), 601], "timeout stalled"),
+        ([ASK, BEGIN, end(), start(), 121], "timeout stalled"),
+        ([ASK, BEGIN, *[20, THINK] * 45], "processing"),
+        ([ASK, BEGIN, *[20, THINK] * 91], "timeout overdue"),
+        ([ASK, BEGIN, *[20, THINK] * 91, reply(), finish()], "responded"),
+        ([ASK, BEGIN, wait("approval"), 5 * 3600], "waiting approval"),
+        ([ASK, BEGIN, wait("approval"), 5 * 3600, THINK, 60], "processing"),
+        ([ASK, BEGIN, *[20, THINK] * 85, wait("approval"), 3600, THINK, 110], "timeout overdue"),
+        ([ASK, BEGIN, reply(), 121], "responded"),
+        ([ASK, BEGIN, reply(kind="tool"), 121], "timeout stalled"),
+        ([ASK, BEGIN, 86401], "error abandoned"),
+        ([ASK, BEGIN, spawn("a"), finish(), 30], "processing"),
+        ([ASK, BEGIN, spawn("a"), reply(), finish(), 30], "processing"),
+        ([ASK, BEGIN, spawn("a"), finish(), 30, report("a"), 1], "processing finishing"),
+        ([ASK, BEGIN, spawn("a"), finish("yielded"), 100, report("a"), 100], "processing"),
+        ([ASK, BEGIN, spawn("a"), spawn("b"), finish(), 100, report("a"), 21], "timeout stalled"),
+        ([ASK, BEGIN, spawn("a"), finish(), start(subagent="a"), 500], "processing"),
+        ([ASK, BEGIN, start(subagent="never announced"), 100, end(), 100], "processing"),
+    ],
+)
+def test_the_state_follows_from_the_events(script, expected):
+    assert judged(script) == expected
+
+
+def test_a_skewed_clock_raises_no_alarm():
+    assert judged([{**ASK, "at": "2020-01-01T00:00:00Z"}, {**BEGIN, "at": "2020-01-01T00:00:01Z"}, 5]) == "processing"
+
+
+def test_a_long_turn_keeps_a_small_record():
+    known, _ = play([ASK, *(step for n in range(2000) for step in (start(str(n)), end(str(n))))])
+    assert (known.tool_calls, len(known.calls)) == (2000, facts.FINISHED_CALLS_KEPT)
+
+
+@st.composite
+def runs(draw):
+    """The events of one run that ends, in the order in which they happened."""
+    script = [ASK, BEGIN]
+    for n in range(draw(st.integers(0, 14))):
+        ok, name = draw(st.booleans()), str(n)
+        script += draw(st.sampled_from([[THINK], [start(name), end(name, ok)], [spawn(name), report(name, ok)]]))
+        script += draw(st.sampled_from([[], [], [wait("retry")], [wait("approval")]]))
+    answer = draw(st.sampled_from([[], [reply()], [reply("failed")], [reply("withheld")], [reply(text="NO_REPLY")]]))
+    return [*script, *answer, finish(draw(st.sampled_from(["ok", "error", "cancelled"])))]
+
+
+def outcome(script):
+    known, _ = play(script)
+    children = {name: child.state for name, child in known.children.items()}
+    return judged([*script, 5]), known.thoughts, known.tool_calls, known.failures, children
+
+
+@given(runs(), st.randoms())
+def test_undated_events_end_in_the_same_state_in_any_order(script, random):
+    assert outcome(random.sample(script, len(script))) == outcome(script)
+
+
+@given(st.lists(runs(), min_size=1, max_size=3), st.data())
+def test_dated_events_give_the_same_state_in_any_order_even_midway_through_follow_ups(parts, data):
+    renamed = [
+        {name: f"{part}-{value}" if name in ("call", "subagent") else value for name, value in event.items()}
+        for part, script in enumerate(parts)
+        for event in script
+    ]
+    script = [{**event, "at": START + timedelta(seconds=n)} for n, event in enumerate(renamed)]
+    script = script[: data.draw(st.integers(1, len(script)))]
+    shuffled = data.draw(st.permutations(script))
+    assert outcome(shuffled) == outcome(script)
+    assert play(shuffled)[0].calls.keys() == play(script)[0].calls.keys()
+
+
+@given(runs(), st.integers(1, 40))
+def test_nothing_changes_before_the_time_that_the_verdict_names(script, cut):
+    known, now = play(script[:cut])
+    first = verdict.judge(known, DEFAULTS, now)
+    later = verdict.judge(
+        known, DEFAULTS, first.due - timedelta(milliseconds=1) if first.due else now.replace(year=2030)
+    )
+    assert (later.state, later.reason) == (first.state, first.reason)
+    assert first.due is None or first.due > now

@@ -1,0 +1,195 @@
+"""Stalls, dead sources and sub-agents, as the asker and the operator see them."""
+
+from lifecycle import ledger
+from lifecycle.ledger import health
+from lifecycle.models import Source, SubAgent, Turn
+
+
+def beat(world, every=1, **fields):
+    world.send({"type": "heartbeat", "every": every, **fields})
+
+
+def test_a_stall_warns_once_and_a_late_answer_clears_it(world):
+    turn = world.ask(notify_timeout=True)
+    turn.tool(title="Read the notes")
+    world.wait(119)
+    assert world.state(turn) == "processing"
+    world.wait(2)
+    assert (world.state(turn), turn.reactions()) == (("timeout", "stalled"), ["⚠️"])
+    world.wait(3600)
+    draft, notice = turn.shown()
+    assert "Clawing" not in draft and "Last step: Read the notes" in draft and "gone quiet" in notice
+    turn.answer()
+    world.wait(2)
+    assert (world.state(turn), turn.reactions()) == ("responded", ["✅"])
+    assert world.activity(turn) == ["turn.started", "turn.timeout", "turn.recovered", "turn.responded"]
+
+
+def test_life_clears_a_stall_and_the_next_one_warns_again(world):
+    turn = world.ask(stall_seconds=5)
+    world.wait(6)
+    turn.tool(title="Read on")
+    world.wait(1)
+    assert (turn.reactions(), turn.shown()) == (["⏳"], ["Clawing…\n• Read on"])
+    world.wait(6)
+    assert world.activity(turn).count("turn.timeout") == 2
+
+
+def test_a_slow_tool_is_named_with_its_time_and_raises_no_alarm(world):
+    turn = world.ask()
+    turn.send("tool.started", call="c", name="exec", title="Build the site")
+    world.wait(485)
+    assert "Still running after 8m: Build the site" in turn.shown()[0]
+    turn.answer()
+    assert world.activity(turn) == ["turn.started", "turn.responded"]
+
+
+def test_waiting_is_explained_and_an_approval_is_never_a_stall(world):
+    turn = world.ask()
+    for on, words in (("queue", "Queued"), ("retry", "retrying"), ("approval", "approval")):
+        turn.send("waiting", on=on)
+        world.wait(2)
+        assert words in turn.shown()[0]
+    world.wait(5 * 3600)
+    turn.tool()
+    world.wait(5)
+    turn.answer()
+    assert world.activity(turn) == ["turn.started", "turn.responded"]
+
+
+def test_a_queued_turn_is_as_alive_as_the_work_ahead_of_it(world):
+    ahead, queued = world.ask(), world.ask()
+    queued.send("waiting", on="queue")
+    for _ in range(6):
+        ahead.tool()
+        world.wait(60)
+    assert world.state(queued) == "waiting"
+    world.wait(300)
+    assert world.state(queued) == world.state(ahead) == ("timeout", "stalled")
+
+
+def test_silence_leaves_nothing_behind(world):
+    turn = world.ask()
+    turn.tool()
+    world.wait(2)
+    turn.answer("NO_REPLY")
+    world.wait(600)
+    assert (world.state(turn), turn.reactions(), turn.shown()) == ("silent", [], [])
+    assert world.activity(turn) == ["turn.started"]
+
+
+def test_changed_settings_reach_an_open_turn(world):
+    turn = world.ask()
+    world.configure("/settings", stall_seconds=3)
+    world.wait(4)
+    assert world.state(turn) == ("timeout", "stalled")
+
+
+def test_our_own_absence_raises_no_alarm(world):
+    turn = world.ask()
+    beat(world, 10)
+    world.send({"type": "job.scheduled", "job": "j", "name": "Report", "every": 60})
+    world.be_down_for(900)
+    world.wait(5)
+    assert world.activity() == ["turn.started"]
+    world.wait(30)
+    assert world.state(turn) == ("timeout", "source_down") and "job.missed" in world.activity()
+
+
+def test_every_asker_is_told_when_the_source_dies_and_what_it_never_resumes_is_closed(world):
+    resumed, lost = world.ask(), world.ask()
+    resumed.send("tool.started", call="killed", name="exec")
+    lost.send("waiting", on="queue")
+    beat(world, boot="a")
+    world.wait(4)
+    for turn in (resumed, lost):
+        assert (world.state(turn), turn.reactions()) == (("timeout", "source_down"), ["⚠️"])
+        assert "offline" in turn.shown()[0]
+    beat(world, 3600, boot="b")
+    resumed.send("turn.started")
+    world.wait(1)
+    assert resumed.reactions() == ["⏳"] and len(resumed.calls("create")) == 1
+    resumed.answer()
+    world.wait(200)
+    assert (world.state(resumed), world.state(lost)) == ("responded", "error")
+    assert all("interrupted" in text for text in lost.shown())
+    assert [kind for kind in world.activity() if "source" in kind] == ["source.down", "source.up"]
+
+
+def test_a_restart_too_quick_to_be_missed_still_interrupts(world):
+    beat(world, 60, boot="a")
+    turn = world.ask()
+    beat(world, 60, boot="b")
+    assert world.state(turn) == ("timeout", "source_down")
+
+
+def test_a_source_that_was_only_cut_off_carries_on(world):
+    turn = world.ask()
+    beat(world, boot="a")
+    world.wait(4)
+    beat(world, boot="a")
+    assert world.state(turn) == "processing"
+
+
+def test_a_held_connection_tells_death_from_slowness(world):
+    turn = world.ask()
+    source = world.row(turn).source_id
+    with ledger.writing(source, world.clock.now()) as book:
+        health.connected(book, "socket", "a")
+    world.wait(45)
+    assert Source.objects.get(pk=source).health == "up"
+    with ledger.writing(source, world.clock.now()) as book:
+        health.disconnected(book, "socket")
+    world.wait(4)
+    assert world.state(turn) == ("timeout", "source_down")
+
+
+def test_one_unreadable_turn_does_not_keep_the_others_from_their_deadlines(world, caplog):
+    broken, sound = world.ask(stall_seconds=3), world.ask(stall_seconds=3)
+    world.wait(1)
+    Turn.objects.filter(key=broken.key).update(record="{}")
+    world.wait(3)
+    assert world.state(sound) == ("timeout", "stalled") and "put off" in caplog.text
+    caplog.clear()
+
+
+def spawn(turn, *names, **fields):
+    for name in names:
+        turn.send("subagent.spawned", subagent=name, task=f"Audit the {name}", **fields)
+
+
+def test_one_child_finishes_and_the_other_goes_quiet(world):
+    turn = world.ask()
+    spawn(turn, "logs", "bills")
+    turn.send("turn.finished", outcome="ok")
+    world.wait(30)
+    turn.send("subagent.finished", subagent="logs", ok=True, summary="Fine")
+    world.wait(1)
+    assert "1 of 2 done" in turn.shown()[0] and turn.reactions() == ["⏳"]
+    world.wait(600)
+    assert "Audit the bills (no word from it)" in turn.shown()[0]
+    assert world.activity(turn)[-2:] == ["subagent.completed", "turn.timeout"]
+
+
+def test_a_quiet_child_is_noticed_once_beside_a_busy_one(world):
+    turn = world.ask()
+    spawn(turn, "logs", "bills")
+    spawn(turn, "archive", parent="logs")
+    for _ in range(10):
+        turn.tool(subagent="archive")
+        world.wait(30)
+    assert world.state(turn) == "processing" and world.activity(turn).count("subagent.stalled") == 1
+    assert [child.key for child in SubAgent.objects.filter(quiet=True)] == ["bills"]
+    turn.tool(subagent="bills")
+    assert not SubAgent.objects.filter(quiet=True).exists()
+
+
+def test_a_childs_end_is_told_in_the_thread_where_it_began(world):
+    channel = world.channel(notify_subagents=True)
+    here, there = (world.discord.new_thread(channel) for _ in range(2))
+    turn = world.ask(channel=here, fields={"chat": {"platform": "discord", "channel": channel, "thread": here}})
+    spawn(turn, "logs")
+    other = world.ask(channel=there, fields={"chat": {"platform": "discord", "channel": channel, "thread": there}})
+    turn.send("subagent.finished", subagent="logs", ok=True, summary="Two errors, @everyone")
+    assert turn.shown() == ["Sub-agent completed: Audit the logs\nTwo errors, @\u200beveryone"]
+    assert other.shown() == world.discord.shown(channel) == []

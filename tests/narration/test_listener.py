@@ -1,0 +1,50 @@
+"""Someone who mentions the bot while its agent is down."""
+
+import pytest
+
+from lifecycle.background import nudges
+from narration import listener
+from tests.rig.background import eventually
+from tests.rig.discord import USER
+
+
+@pytest.fixture
+def answered(world):
+    """A channel where the agent has answered USER, and a bot that is listening."""
+    before = set(world.discord.sockets)
+    turn = world.ask(fields={"sender": USER["id"]})
+    turn.answer("Hello")
+    world.send({"type": "heartbeat", "every": 1})
+    world.wait(2)
+    assert eventually(lambda: world.discord.sockets - before)
+    return turn.channel
+
+
+def mention(world, channel, **options):
+    message = world.discord.say(channel, "Are you there?", **options)
+    assert eventually(lambda: message in str(nudges.timetable._due))
+    return message
+
+
+def test_they_are_told_once_even_if_its_death_was_not_yet_known(world, answered):
+    mention(world, answered)
+    world.wait(8)
+    mention(world, answered)
+    world.wait(8)
+    assert world.discord.shown(answered) == ["Hello", listener.NOTICE]
+
+
+def test_a_stranger_or_a_new_channel_is_told_nothing(world, answered):
+    elsewhere = world.channel()
+    world.wait(3)
+    mention(world, elsewhere)
+    mention(world, answered, author={**USER, "id": "5"})
+    world.wait(8)
+    assert (world.discord.shown(answered), world.discord.shown(elsewhere)) == (["Hello"], [])
+
+
+def test_nothing_is_said_while_the_agent_is_up(world, answered):
+    world.send({"type": "heartbeat", "every": 60})
+    mention(world, answered)
+    world.wait(8)
+    assert world.discord.shown(answered) == ["Hello"]

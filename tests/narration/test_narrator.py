@@ -1,0 +1,116 @@
+"""The utility model: when it is asked, what it is told, and what becomes of its words."""
+
+from concurrent import futures
+
+import pytest
+
+from lifecycle.background import network
+from narration.core import narrating
+from narration.models import Draft
+from tests.rig.model import text_of
+
+
+def work(world, turn, calls, **fields):
+    for i in range(calls):
+        turn.tool(title=f"Read part {i}", **fields)
+        world.wait(0.4)
+
+
+def test_it_is_asked_at_the_first_work_then_every_four_calls_or_twelve_seconds(world):
+    turn = world.ask(agent="narrated")
+    world.wait(3)
+    assert turn.narrations() == []
+    work(world, turn, 10)
+    assert len(turn.narrations()) == 3
+    world.wait(12)
+    assert len(turn.narrations()) == 4
+    world.wait(60)
+    assert len(turn.narrations()) == 4
+
+
+def test_a_failure_is_narrated_at_once(world):
+    turn = world.ask(agent="narrated")
+    work(world, turn, 1)
+    turn.tool(ok=False, title="Restart the gateway")
+    world.wait(0.1)
+    assert "Restart the gateway (failed)" in turn.narrations()[-1]["text"]
+
+
+def test_unchanged_words_are_not_edited_in(world):
+    turn = world.ask(agent="narrated")
+    world.model.narrate[turn.text] = "Reading the notes one by one."
+    work(world, turn, 20)
+    assert turn.shown() == ["Clawing…\nReading the notes one by one."] and turn.calls("edit") == []
+
+
+def test_only_an_explicit_model_is_ever_asked(world, monkeypatch):
+    unnamed, off = world.ask(), world.ask(agent="narrated", narration=False)
+    by_default = world.ask(utility_model="small")
+    for turn in (unnamed, off, by_default):
+        work(world, turn, 1)
+    assert [[request["model"] for request in turn.narrations()] for turn in (unnamed, off, by_default)] == [
+        [],
+        [],
+        ["small"],
+    ]
+    world.configure("/agents/narrated", utility_provider="elsewhere")
+    unaddressed = world.ask(agent="narrated")
+    work(world, unaddressed, 5)
+    assert unaddressed.narrations() == [] and "Read part" in unaddressed.shown()[0]
+
+
+def test_tool_lines_return_after_two_failures_and_narration_after_a_rest(world):
+    turn = world.ask(agent="narrated")
+    work(world, turn, 5)
+    world.model.narrate[turn.text] = 500
+    work(world, turn, 1, ok=False)
+    assert "Checking the notes" in turn.shown()[0]
+    work(world, turn, 3, ok=False)
+    assert "• Read part" in turn.shown()[0] and len(turn.narrations()) == 4
+    del world.model.narrate[turn.text]
+    world.wait(61)
+    assert "Checking the notes" in turn.shown()[0]
+
+
+def test_input_and_requests_are_bounded(world, monkeypatch):
+    monkeypatch.setattr(narrating, "MOST_REQUESTS", 3)
+    turn = world.ask("Go on. " * 5000, agent="narrated")
+    for i in range(12):
+        turn.send("subagent.spawned", subagent=str(i), task="word " * 300)
+        turn.tool(title=f"{i} " + "word " * 100, ok=False)
+        world.wait(1)
+    world.wait(10)
+    requests = world.model.requests("Go on. Go on.")
+    assert len(requests) == 3 and "• 11 word" in turn.shown()[0]
+    assert len("".join(map(text_of, narrating.prompt("x " * 9000, world.row(turn).facts)))) <= 4000
+
+
+def test_a_slow_model_delays_no_answer_and_its_late_words_touch_nothing(world, monkeypatch):
+    held = []
+    with monkeypatch.context() as patch:
+        start = network.start
+        patch.setattr(network, "start", lambda call: held.append(call) if call.__name__ == "_ask" else start(call))
+        turn = world.ask(agent="narrated")
+        work(world, turn, 9)
+        turn.answer()
+        world.wait(1)
+    assert len(held) == 1 and len(turn.shown()) == 1 and turn.reactions() == ["✅"]
+    calls = len(turn.calls())
+    futures.wait([network.start(held[0])])
+    world.wait(1)
+    assert len(turn.calls()) == calls and Draft.objects.get().narration == ""
+
+
+@pytest.mark.parametrize(
+    ("output", "kept"),
+    [
+        ('"Reading the logs."\n', "Reading the logs."),
+        ("<think>Hm.</think>\nReading.\n\n# Big", "Reading. # Big"),
+        ("<think>Never done", ""),
+        ("NO_REPLY", ""),
+        ("Sign in at https://example.com with sk-" + "q7Zp" * 9, "Sign in at example.com with [redacted]"),
+        ("word " * 100, "word " * 55 + "word…"),
+    ],
+)
+def test_its_words_are_untrusted(output, kept):
+    assert narrating.clean(output) == kept
