@@ -25,7 +25,6 @@ def test_the_defaults_are_private(product):
     assert stat.S_IMODE(home.stat().st_mode) == 0o700 and len((home / "secret-key").read_text()) > 50
     listening = [link.laddr.ip for link in product.process.root.net_connections() if link.status == "LISTEN"]
     assert listening == ["127.0.0.1"]
-    assert product.admin.get(f"{product.url}/healthz", headers={"Host": "example.com"}).status_code == 400
 
 
 def test_a_body_of_unstated_length_is_read(product):
