@@ -16,5 +16,6 @@ def healthz(request: HttpRequest) -> JsonResponse:
 urlpatterns = [
     path("", include("lifecycle.urls")),
     path("", include("feed.urls")),
+    path("", include("narration.urls")),
     path("healthz", healthz),
 ]

@@ -1,0 +1,182 @@
+"""`connect openclaw` and `disconnect openclaw`."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lifecycle import clock
+from lifecycle.models import Scope, Source, Token
+from lifecycle.sources import ConnectError, Plan
+from lifecycle.sources.openclaw.doctor import diagnose
+from lifecycle.sources.openclaw.setup import bridge, journal, slots
+from lifecycle.sources.openclaw.setup.config import Config, Edit, config_path, state_folder
+from lifecycle.sources.openclaw.setup.journal import Carried, Connection
+from lifecycle.sources.openclaw.setup.survey import survey
+
+__all__ = ["diagnose", "plan_connect", "plan_disconnect"]
+
+SIDE_EFFECTS = (
+    "While the bridge is loaded, OpenClaw shows no draft or streamed preview of its own on any channel or account, "
+    "even those that openclaw-web does not serve. It does that for every plugin that watches sends. It still shows "
+    "typing, and sends its own answers."
+)
+RELOAD = "A running gateway reloads by itself, unless that is turned off: then run `openclaw gateway restart`."
+BY_HAND = """\
+To connect a gateway on another machine, in a container, or with a config that is managed elsewhere:
+  1. Here, run `openclaw-web token gateway --scope ingest`.
+  2. Copy the folder {plugin} to that machine.
+  3. Add this to its config, and add "{id}" to plugins.allow if it has that list:
+       plugins: {{
+         load: {{ paths: ["/where/you/copied/it"] }},
+         entries: {{ "{id}": {{
+           enabled: true,
+           hooks: {{ allowConversationAccess: true }},
+           config: {{ url: "{url}", token: "THE TOKEN" }},
+         }} }},
+       }}
+     The url must be one that it can reach.
+  4. There, set channels.<platform>.streaming.mode to "off" and channels.<platform>.ackReaction to "".
+  5. Here, put each bot's token in .env, such as DISCORD_BOT_TOKEN."""
+
+
+def plan_connect(url: str) -> Plan:
+    config = _open_config(url)
+    connection = journal.load().get(config.path) or _new_connection()
+    found, changes = survey(config), list[str]()
+
+    if needs_copy := not bridge.is_current(connection.plugin):
+        changes.append(f"Copy the bridge plugin to {connection.plugin}")
+    token, secret = _token(config)
+    if token:
+        changes.append(f"Create an ingest token for the source {connection.source}")
+    edits = [*_plugin_edits(config, connection.plugin, url, secret)]
+    edits += [config.set(keys, value) for keys, value in found.switches.items() if config.get(*keys) != value]
+    changes += map(_describe, edits)
+    # What was carried over once and has been changed here since is the operator's choice.
+    done = [(slot, entry.after) for slot, entry in connection.carried.items()]
+    carried = {slot: value for slot, value in slots.wanted(found) if (slot, value) not in done}
+    carried = {slot: value for slot, value in carried.items() if slots.read(slot) != value}
+    changes += itertools.starmap(slots.describe, carried.items())
+    if locked := [file for file in config.changed_files() if not os.access(file, os.W_OK)]:
+        raise ConnectError(f"{locked[0]} cannot be written to.\n\n{_by_hand(url)}")
+
+    def apply() -> None:
+        with _explained():
+            if needs_copy:
+                bridge.install(connection.plugin)
+            for slot, value in carried.items():
+                before = connection.carried[slot].before if slot in connection.carried else slots.read(slot)
+                connection.carried[slot] = Carried(before, value)
+            connection.edits += edits
+            journal.store(config.path, connection)  # first, so that whatever follows can be undone
+            for slot, value in carried.items():
+                slots.write(slot, value)
+            if token:
+                token.source = Source.objects.get_or_create(name=connection.source)[0]
+                token.save()
+            config.save()
+
+    steps = [RELOAD, "Then mention the bot. `openclaw-web doctor` checks every link."]
+    return Plan(changes, apply, [*found.gaps, *[SIDE_EFFECTS] * bool(changes)], steps * bool(changes))
+
+
+def plan_disconnect() -> Plan:
+    path, connections = config_path(), journal.load()
+    if not (connection := connections.get(path)):
+        elsewhere = [f"To disconnect {other}, set OPENCLAW_CONFIG_PATH to it." for other in connections]
+        return Plan([], lambda: None, [f"{path} was not connected from here.", *elsewhere])
+    config, changes, notes = Config(path) if path.exists() else None, [], []
+    for edit in reversed(connection.edits):
+        if config and config.undo(edit):
+            changes.append(f"Restore {'.'.join(edit.keys)} in {edit.file}")
+        elif config:
+            notes.append(f"{'.'.join(edit.keys)} has been changed since, and stays as it is now.")
+    in_use = {slot for other, entry in connections.items() if other != path for slot in entry.carried}
+    restored = {s: c.before for s, c in connection.carried.items() if s not in in_use and slots.read(s) == c.after}
+    changes += itertools.starmap(slots.describe, restored.items())
+    changes += [f"Revoke the ingest tokens of the source {connection.source}", f"Remove {connection.plugin}"]
+
+    def apply() -> None:
+        with _explained():
+            if config:
+                config.save()
+            for slot, value in restored.items():
+                slots.write(slot, value)
+            tokens = Token.objects.filter(source__name=connection.source, scope=Scope.INGEST, revoked_at=None)
+            tokens.update(revoked_at=clock.now())
+            # Its silence from now on is no outage.
+            Source.objects.filter(name=connection.source).update(
+                beat_seconds=None, due_at=None, down_since=None, connection=""
+            )
+            bridge.uninstall(connection.plugin)
+            journal.store(path, None)
+
+    return Plan([*dict.fromkeys(changes)], apply, notes, [RELOAD])
+
+
+def _open_config(url: str) -> Config:
+    path = config_path()
+    if not path.exists():
+        hint = "If it is elsewhere on this machine, set OPENCLAW_CONFIG_PATH or OPENCLAW_STATE_DIR."
+        raise ConnectError(f"There is no OpenClaw config at {path}. {hint}\n\n{_by_hand(url)}")
+    if "1" in (os.environ.get("OPENCLAW_CONFIG_READONLY"), os.environ.get("OPENCLAW_NIX_MODE")):
+        raise ConnectError(f"{path} is managed from outside, and must not be changed.\n\n{_by_hand(url)}")
+    config = Config(path)
+    if config.get("plugins", "enabled") is False or bridge.ID in (config.get("plugins", "deny") or ()):
+        raise ConnectError(f"{path} forbids the bridge. Remove plugins.enabled: false, or its name from plugins.deny.")
+    return config
+
+
+def _by_hand(url: str) -> str:
+    return BY_HAND.format(plugin=bridge.SHIPPED, id=bridge.ID, url=url)
+
+
+def _new_connection() -> Connection:
+    """Each gateway is a source of its own."""
+    taken = {connection.source for connection in journal.load().values()}
+    names = itertools.chain(["openclaw"], (f"openclaw-{number}" for number in itertools.count(2)))
+    source = next(name for name in names if name not in taken)
+    return Connection(source=source, plugin=state_folder() / f"{source}-web-bridge")
+
+
+def _token(config: Config) -> tuple[Token | None, str]:
+    """A new token that is not saved yet, unless the one in the config still works."""
+    written = config.get(*bridge.ENTRY, "config", "token")
+    if bridge.token_in(config):
+        return None, written
+    token = Token(scope=Scope.INGEST)
+    return token, token.generate()
+
+
+def _plugin_edits(config: Config, folder: Path, url: str, secret: str) -> Iterator[Edit]:
+    if str(folder) not in (config.get("plugins", "load", "paths") or ()):
+        yield config.set(("plugins", "load", "paths"), str(folder), is_item=True)
+    # An empty list allows everything, and adding to it would shut out the other plugins.
+    if (allowed := config.get("plugins", "allow")) and bridge.ID not in allowed:
+        yield config.set(("plugins", "allow"), bridge.ID, is_item=True)
+    wanted: dict[tuple[str, ...], Any] = {
+        ("config", "token"): secret,
+        ("config", "url"): url,
+        ("hooks", "allowConversationAccess"): True,
+        ("enabled",): True,
+    }
+    for keys, value in wanted.items():
+        if config.get(*bridge.ENTRY, *keys) != value:
+            yield config.set((*bridge.ENTRY, *keys), value)
+
+
+def _describe(edit: Edit) -> str:
+    name, value = ".".join(edit.keys), "the token" if edit.keys[-1:] == ["token"] else json.dumps(edit.value)
+    return f"Add {value} to {name} in {edit.file}" if edit.is_item else f"Set {name} to {value} in {edit.file}"
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConnectError(f"{error.filename} cannot be written: {error.strerror}.") from None

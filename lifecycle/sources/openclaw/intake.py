@@ -1,0 +1,49 @@
+"""Takes a batch of the plugin's records into the ledger."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from lifecycle import ledger
+from lifecycle.core.events import Event
+from lifecycle.models import Memo, Token, Turn
+from lifecycle.sources.openclaw.translation import translate
+from lifecycle.sources.openclaw.translation.memory import Memory
+from lifecycle.sources.openclaw.translation.scribe import Question
+
+
+def take(
+    source_id: int, boot: str, records: Sequence[Mapping[str, Any]], now: datetime, token: Token | None = None
+) -> tuple[dict[int, Question], dict[str, Turn]]:
+    """Return what the plugin is waiting to hear, by record, and the turns as they now stand."""
+    with ledger.writing(source_id, now) as book:
+        memory = memory_of(source_id)
+        scribe = translate(boot, records, memory)
+        book.record(_within_reach(token, scribe.events) if token else scribe.events)
+        changed = [Memo(source_id=source_id, key=k, value=v, updated_at=now) for k, v in memory.changes().items()]
+        Memo.objects.bulk_create(
+            changed, update_conflicts=True, unique_fields=["source", "key"], update_fields=["value", "updated_at"]
+        )
+    return scribe.questions, book.turns
+
+
+def memory_of(source_id: int) -> Memory:
+    memos = Memo.objects.filter(source=source_id).values_list("value", flat=True)
+    return Memory(lambda key: next(iter(memos.filter(key=key)), None))
+
+
+def _within_reach(token: Token, events: list[Event]) -> list[Event]:
+    """A gateway reports on all its chats. Refusing the batch for one that the token lacks would silence the rest."""
+    if not (token.accounts or token.channels):
+        return events
+    keys = {getattr(event, "turn", "") for event in events}
+    homes = {turn.key: turn.chat for turn in Turn.objects.filter(source=token.source_id, key__in=keys)}
+    kept = []
+    for event in events:
+        turn, chat = getattr(event, "turn", ""), getattr(event, "chat", None)
+        if event.type == "message.received":
+            homes[turn] = chat
+        place = chat or homes.get(turn)
+        if (not turn or turn in homes) and (place is None or token.reaches(place)):
+            kept.append(event)
+    return kept

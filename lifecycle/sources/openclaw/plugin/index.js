@@ -1,0 +1,160 @@
+// The openclaw-web bridge. It reports what the gateway does and applies the service's answers.
+// What any of it means is decided in Python.
+
+import { Link } from "./link.js";
+import * as records from "./records.js";
+
+const HEARTBEAT_SECONDS = 20;
+const PULSE_MS = 5000;
+const RELOAD_MS = 30_000;
+const REMEMBERED = 2000;
+const PHASES = new Set(["start", "end", "error", "waiting-approval", "approval-resolved"]);
+const PULSES = new Set(["thinking", "assistant", "compaction"]);
+// After every other plugin, so that we see their changes and never see what they cancel.
+const LAST = { priority: -1_000_000 };
+
+// One gateway loads this module several times and spreads its hooks over the copies.
+const shared = (globalThis[Symbol.for("openclaw-web.bridge.1")] ??= {
+  link: new Link(),
+  runs: new Map(),
+  hiddenChildren: new Map(),
+});
+const { link, runs, hiddenChildren } = shared;
+
+const isIncognito = (session) => Boolean(session?.includes(":incognito-") || hiddenChildren.has(session));
+
+function remember(map, key, value) {
+  map.set(key, value);
+  if (map.size > REMEMBERED) map.delete(map.keys().next().value);
+  return value;
+}
+
+/** A run is known from the first event that names its conversation. */
+function runOf(id, session) {
+  return runs.get(id) ?? (id && session && remember(runs, id, { session, hidden: isIncognito(session) }));
+}
+
+function onAgentEvent(event) {
+  const { stream, data } = event;
+  const run = runOf(event.runId, event.sessionKey);
+  if (!run) return;
+  if (stream === "lifecycle" && (data.phase === "end" || data.phase === "error")) run.ended = true;
+  if (run.hidden) return;
+  if (stream === "lifecycle" && PHASES.has(data.phase)) {
+    link.tell(records.lifecycle(event, run));
+    run.streaming = run.said = undefined;
+  } else if (stream === "tool" && (data.phase === "start" || data.phase === "result")) {
+    link.tell(records.tool(event), { expendable: true });
+    run.streaming = run.said = undefined;
+  } else if (stream === "run_status" && data.phase === "retrying") {
+    link.tell(records.retrying(event), { expendable: true });
+  } else if (PULSES.has(stream)) {
+    if (stream === "assistant") run.said = data.text;
+    // These come with every token. The first of a kind is news, and after that only that they still come.
+    if (run.streaming === stream && Date.now() - run.pulsed < PULSE_MS) return;
+    link.tell(records.pulse(event), { expendable: true });
+    Object.assign(run, { streaming: stream, pulsed: Date.now() });
+  }
+}
+
+function watchConversations(api, on) {
+  const config = () => api.runtime?.config?.current?.() ?? api.config ?? {};
+  const isCommand = (text) => api.runtime?.channel?.commands?.isControlCommandMessage?.(text, config());
+
+  on("message_received", (event, ctx) => {
+    if (ctx.sessionKey) link.tell(records.received(event, ctx, { config: config(), isCommand }));
+  });
+  on("before_prompt_build", async (event, ctx) => {
+    if (!runOf(ctx.runId, ctx.sessionKey)) return;
+    const answer = await link.ask(records.prompt(event, ctx));
+    if (answer?.note) return { prependContext: answer.note };
+  });
+  on("session_end", (event) => link.tell(records.sessionEnded(event)));
+  on("subagent_ended", (event) => isIncognito(event.targetSessionKey) || link.tell(records.childEnded(event)));
+  on("subagent_spawned", (event, ctx) => {
+    if (isIncognito(ctx.requesterSessionKey)) remember(hiddenChildren, event.childSessionKey, true);
+    else link.tell(records.spawned(event, ctx));
+  });
+  api.agent.events.registerAgentEventSubscription({ id: "openclaw-web", handle: onAgentEvent });
+}
+
+function watchSends(on) {
+  on("reply_payload_sending", async (event, ctx) => {
+    const answer = await link.ask(records.payload(event, ctx));
+    if (answer?.append) return { payload: { ...event.payload, text: event.payload.text + answer.append } };
+  }, LAST);
+  on("message_sending", async (event, ctx) => {
+    // Another handler's rewrite is invisible to us. Unless we are sure that there is none, we must assume one.
+    const filtered = shared.sdk?.getGlobalHookRunner?.()?.getHookCount?.("message_sending") !== 1;
+    const record = records.sending(event, ctx, { filtered });
+    // A send does not say which run made it, and an incognito run can send to any chat.
+    if ([...runs.values()].some((run) => run.hidden && !run.ended)) record.text = undefined;
+    // Only OpenClaw's own notices have no conversation, and only they may be cancelled.
+    if (ctx.sessionKey) link.tell(record);
+    else if ((await link.ask(record))?.cancel) return { cancel: true, cancelReason: "openclaw-web delivered it" };
+  }, LAST);
+  on("message_sent", (event, ctx) => link.tell(records.sent(event, ctx)));
+}
+
+async function listJobs() {
+  // A scheduler that is being replaced may refuse, and then announces its successor.
+  const list = await shared.cron?.list({ includeDisabled: true }).catch(() => undefined);
+  if (list) link.tell(records.jobs(list, shared.cronEnabled));
+}
+
+function watchJobs(on) {
+  on("cron_changed", (event) => link.tell(records.jobChanged(event)));
+  on("cron_reconciled", (event, ctx) => {
+    Object.assign(shared, { cron: ctx.getCron?.(), cronEnabled: event.enabled });
+    return listJobs();
+  });
+  // Installed into a running gateway, we get this hook and no `cron_reconciled`.
+  on("gateway_start", (_event, ctx) => {
+    shared.cron ??= ctx.getCron?.();
+    return listJobs();
+  });
+}
+
+function stayPresent(api) {
+  const beat = () => {
+    link.tell({ hook: "heartbeat", every: HEARTBEAT_SECONDS, version: api.runtime?.version }, { expendable: true });
+  };
+  let timer;
+  api.registerService({
+    id: "openclaw-web",
+    start() {
+      clearTimeout(shared.leaving);
+      import("openclaw/plugin-sdk/plugin-runtime").then((sdk) => (shared.sdk = sdk), () => {});
+      beat();
+      timer = setInterval(beat, HEARTBEAT_SECONDS * 1000).unref();
+      link.hold(listJobs);
+    },
+    stop() {
+      clearInterval(timer);
+      // A plugin that is only being reloaded must not look like a gateway that died.
+      shared.leaving = setTimeout(() => link.release(), RELOAD_MS).unref();
+      return link.ask({ hook: "stopping" });
+    },
+  });
+}
+
+export default {
+  id: "openclaw-web",
+  name: "openclaw-web bridge",
+  register(api) {
+    const { url, token } = api.pluginConfig ?? {};
+    if (!url || !token) return api.logger.warn("openclaw-web needs `url` and `token` in its plugin config");
+    link.configure({ url, token }, api.logger);
+    const on = (hook, handler, options) => {
+      const unlessIncognito = (event, ctx = {}) => {
+        if (isIncognito(ctx.sessionKey ?? event.sessionKey) || runs.get(event.runId)?.hidden) return;
+        return handler(event, ctx);
+      };
+      api.on(hook, unlessIncognito, options);
+    };
+    watchConversations(api, on);
+    watchSends(on);
+    watchJobs(on);
+    stayPresent(api);
+  },
+};

@@ -1,0 +1,1 @@
+"""Reads and changes an OpenClaw installation's own configuration."""

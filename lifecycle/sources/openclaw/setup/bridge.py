@@ -1,0 +1,38 @@
+"""The plugin's place in an OpenClaw installation."""
+
+import shutil
+from pathlib import Path
+
+from lifecycle.models import Scope, Token
+from lifecycle.sources.openclaw.setup import secrets
+from lifecycle.sources.openclaw.setup.config import Config
+
+ID = "openclaw-web"
+ENTRY = ("plugins", "entries", ID)
+TESTED_WITH = "2026.9.6"
+SHIPPED = Path(__file__).parents[1] / "plugin"
+
+
+def is_current(copy: Path) -> bool:
+    return all((copy / f.name).is_file() and (copy / f.name).read_bytes() == f.read_bytes() for f in SHIPPED.iterdir())
+
+
+def install(copy: Path) -> None:
+    """A copy, because OpenClaw refuses to start once a plugin's folder is gone, and ours goes with its virtualenv."""
+    copy.mkdir(mode=0o755, parents=True, exist_ok=True)
+    for file in SHIPPED.iterdir():
+        shutil.copyfile(file, copy / file.name)
+        (copy / file.name).chmod(0o644)  # OpenClaw loads nothing that others can write to
+
+
+def uninstall(copy: Path) -> None:
+    shutil.rmtree(copy, ignore_errors=True)
+
+
+def token_in(config: Config) -> Token | None:
+    """The plugin's token, if it still works. The operator may have moved it behind a variable."""
+    try:
+        token = Token.find(secrets.reveal(config, config.get(*ENTRY, "config", "token")))
+    except secrets.UnreadableError:
+        return None
+    return token if token and token.grants(Scope.INGEST) else None

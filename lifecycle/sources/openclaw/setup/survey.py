@@ -1,0 +1,173 @@
+"""What an OpenClaw config has that we need too: bots, their progress settings, and utility models."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lifecycle import environment
+from lifecycle.sources.openclaw.setup import secrets
+from lifecycle.sources.openclaw.setup.config import Config, dig
+from lifecycle.sources.openclaw.setup.secrets import UnreadableError
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    """What OpenClaw calls one platform's settings."""
+
+    token: str
+    address: str = ""
+    address_variable: str = ""
+    acknowledges: bool = True
+
+
+PLATFORMS = {
+    "discord": Names("token", address_variable="DISCORD_API_URL"),
+    "slack": Names("botToken", address_variable="SLACK_API_URL"),
+    "telegram": Names("botToken", "apiRoot"),
+    "mattermost": Names("botToken", "baseUrl", "MATTERMOST_URL", acknowledges=False),
+}
+
+# Providers that OpenClaw knows without being told, at their OpenAI-compatible addresses.
+_PROVIDERS = {
+    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+    "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+    "google": ("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+    "groq": ("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "mistral": ("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "xai": ("https://api.x.ai/v1", "XAI_API_KEY"),
+}
+
+
+@dataclass(slots=True)
+class Survey:
+    variables: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by platform
+    models: dict[str, tuple[str, str]] = field(default_factory=dict)  # by agent: model and provider
+    switches: dict[tuple[str, ...], Any] = field(default_factory=dict)  # what must be so in OpenClaw's config
+    gaps: list[str] = field(default_factory=list)  # what the operator has to supply
+
+
+def survey(config: Config) -> Survey:
+    found = Survey()
+    for platform in PLATFORMS:
+        channel = config.section("channels", platform)
+        served = [name for name, account in _accounts(channel) if _take_bot(found, config, platform, name, account)]
+        if served:
+            _take_progress(found, platform, channel)
+            found.switches.update(_quieting(platform, channel, served))
+    for agent, model in _utility_models(config):
+        _take_model(found, config, agent, model)
+    return found
+
+
+def _accounts(channel: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A named account inherits everything but the token."""
+    if not channel or channel.get("enabled") is False:
+        return
+    named = {name: own for name, own in (channel.get("accounts") or {}).items() if isinstance(own, dict)}
+    credentials = ("token", "botToken", "tokenFile")
+    shared = {key: value for key, value in channel.items() if key not in credentials}
+    if "default" in named or not named or any(key in channel for key in credentials):
+        named = {"default": {}, **named}
+    for name, own in named.items():
+        if own.get("enabled") is not False:
+            yield name, {**(channel if name == "default" else shared), **own}
+
+
+def _take_bot(found: Survey, config: Config, platform: str, name: str, account: dict[str, Any]) -> bool:
+    """Return whether we will be able to act as this bot."""
+    names, plain = PLATFORMS[platform], f"{platform.upper()}_BOT_TOKEN"
+    variable = environment.variable(plain, "" if name == "default" else name)
+    try:
+        token = secrets.file_text(account["tokenFile"]) if account.get("tokenFile") else ""
+        token = token or secrets.reveal(config, account.get(names.token))
+        token = token or (secrets.variable(config, plain) if name == "default" else "")
+        if not token:
+            raise UnreadableError("OpenClaw's config has none")
+        address = secrets.reveal(config, account.get(names.address)) or secrets.variable(config, names.address_variable)
+        # There is one address for each platform, and a token must never be shown to another server.
+        if found.variables.setdefault(f"{platform.upper()}_API_URL", address) != address:
+            found.gaps.append(f"The {platform} account {name} is on another server, so it is only observed.")
+            return False
+    except UnreadableError as reason:
+        if environment.get(variable):
+            return True
+        found.gaps.append(
+            f"The token of the {platform} account {name} is not carried over, because {reason}. Until {variable} is "
+            f"set in {environment.env_file()} and you connect again, that bot is only observed."
+        )
+        return False
+    found.variables[variable] = token
+    return True
+
+
+def _take_progress(found: Survey, platform: str, channel: dict[str, Any]) -> None:
+    places = [channel, *(account for _, account in _accounts(channel))]
+    progress: dict[str, Any] = next(filter(None, (dig(place, "streaming", "progress") for place in places)), {})
+    label, settings = progress.get("label"), dict[str, Any]()
+    if isinstance(progress.get("narration"), bool):
+        settings["narration"] = progress["narration"]
+    if label is False or (isinstance(label, str) and label != "auto"):
+        settings["label"] = (label or "")[:100]
+    if progress.get("commandText") == "raw":
+        settings["command_text"] = True
+    found.settings[platform] = settings
+
+
+def _quieting(platform: str, channel: dict[str, Any], served: list[str]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Its status reactions follow its acknowledgement. Their global switches would silence other platforms too."""
+    top = ("channels", platform)
+    everyone = len(served) == len([*_accounts(channel)])
+    yield (*top, "streaming", "mode"), "off"
+    if everyone and PLATFORMS[platform].acknowledges:
+        yield (*top, "ackReaction"), ""
+    for name in served:
+        own = dig(channel, "accounts", name)
+        if own and "streaming" in own:
+            yield (*top, "accounts", name, "streaming", "mode"), "off"
+        if PLATFORMS[platform].acknowledges and (not everyone or "ackReaction" in (own or {})):
+            yield (*top, *(("accounts", name) if own is not None else ()), "ackReaction"), ""
+
+
+def _utility_models(config: Config) -> Iterator[tuple[str, str]]:
+    """Only those that are named. An empty name turns it off for that agent."""
+    listed = {entry.get("id"): entry for entry in config.get("agents", "list") or () if isinstance(entry, dict)}
+    for name, agent in (config.section("agents", "entries") or listed or {"main": {}}).items():
+        own = dig(agent, "utilityModel")
+        if model := own if own is not None else config.get("agents", "defaults", "utilityModel"):
+            yield str(name).lower(), str(model)
+
+
+def _take_model(found: Survey, config: Config, agent: str, reference: str) -> None:
+    aliases = {dig(entry, "alias"): name for name, entry in config.section("agents", "defaults", "models").items()}
+    try:
+        provider, _, model = secrets.reveal(config, aliases.get(reference, reference)).partition("/")
+        if not model:
+            raise UnreadableError("it does not name its provider")
+    except UnreadableError as reason:
+        found.gaps.append(f"The utility model {reference} of the agent {agent} is not carried over, because {reason}.")
+        return
+    url, key = (environment.variable(f"UTILITY_MODEL_{part}", provider) for part in ("URL", "KEY"))
+    try:
+        found.variables[url], found.variables[key] = _endpoint(config, provider)
+    except UnreadableError as reason:
+        gap = f"Narration with {provider} needs {url} and {key} in {environment.env_file()}, because {reason}."
+        if not environment.get(url) and gap not in found.gaps:
+            found.gaps.append(gap)
+    found.models[agent] = model, provider
+
+
+def _endpoint(config: Config, name: str) -> tuple[str, str]:
+    provider = config.section("models", "providers", name)
+    public, key_variable = _PROVIDERS.get(name, ("", ""))
+    url, api = secrets.reveal(config, provider.get("baseUrl")).rstrip("/"), str(provider.get("api") or "openai")
+    key = secrets.reveal(config, provider.get("apiKey")) or secrets.variable(config, key_variable)
+    if not url and not (public and key):
+        raise UnreadableError("its address or its API key is not in OpenClaw's config or environment")
+    if url and api in ("ollama", "anthropic-messages"):
+        url = f"{url.removesuffix('/v1')}/v1"
+    elif url and not api.startswith("openai"):
+        raise UnreadableError(f"its API, {api}, is not compatible with OpenAI's")
+    return url or public, key

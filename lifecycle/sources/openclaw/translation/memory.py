@@ -1,0 +1,132 @@
+"""What the translation must remember between records. Times are the gateway's, in milliseconds."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from lifecycle.core.events import Chat
+
+
+class Request(BaseModel):
+    """A chat message that no run has taken up yet."""
+
+    turn: str
+    at: int
+    chat: Chat | None = None
+    message: str = ""
+    fingerprint: str = ""
+    # `own`: it has its own turn. `joined`: it was added to another's. The others have opened no turn so far.
+    standing: Literal["own", "joined", "command", "private", "overheard"] = "own"
+    text: str = ""
+    sender: str = ""
+    sender_name: str = ""
+
+
+class Session(BaseModel):
+    """One of OpenClaw's conversations. It runs one thing at a time."""
+
+    since: int = 0  # its last reset
+    boot: str = ""
+    chat: Chat | None = None
+    requests: list[Request] = []
+    reassured: int = 0  # when its queued turns were last told that the agent lives
+    queue: str = ""  # set with /queue, in place of the configured mode
+    run: str = ""  # the newest that worked on a turn
+    # For a sub-agent's session:
+    owner: str = ""  # the run that spawned it
+    finished: bool = False
+
+
+class Spawn(BaseModel):
+    label: str = ""
+    task: str = ""
+
+
+class Run(BaseModel):
+    session: str = ""
+    turn: str = ""  # empty for a heartbeat, a job, chatter or a private command
+    subagent: str = ""
+    chat: Chat | None = None
+    alias: str = ""
+    command: bool = False
+    chatter: bool = False
+    outcome: str = ""
+    yielding: bool = False
+    thinking: bool = False
+    spawns: dict[str, Spawn] = {}
+    said: list[str] = []  # a digest of each text that it has handed over for sending
+    presumed: str = ""  # the reply that is taken as withheld unless OpenClaw hands it over
+    answered: bool = False
+    receipted: bool = False
+
+
+class Send(BaseModel):
+    """A message on its way out."""
+
+    key: str
+    at: int
+    session: str = ""
+    chat: Chat | None = None
+    alias: str = ""
+    text: str = ""
+    # `aside`: OpenClaw's own words. `unasked`: it came from no reply, so a tool, a job or a heartbeat sent it.
+    kind: Literal["final", "error", "aside", "unasked"]
+    turn: str = ""
+    rescue: bool = False
+    receipt: bool = False
+    to: str = ""  # set once it has passed every plugin
+    filtered: bool = True
+    waited: float = 0  # seconds, counted only while the gateway is up
+
+
+class Outbox(BaseModel):
+    sends: list[Send] = []
+
+
+class Announcement(BaseModel):
+    at: int
+    start: str
+    message: str
+
+
+class Scheduler(BaseModel):
+    enabled: bool = True
+    jobs: list[str] = []
+    announcements: list[Announcement] = []
+
+
+class Cursor(BaseModel):
+    """The last record taken from one gateway process."""
+
+    seq: int = 0
+
+
+class Gateway(BaseModel):
+    """For `doctor`."""
+
+    version: str = ""
+    runs_unprompted: bool = False  # a request ran without our prompt hook being called
+
+
+State = TypeVar("State", bound=BaseModel)
+
+
+class Memory:
+    """Typed values over a store of JSON, each fetched when first wanted and changed in place."""
+
+    def __init__(self, fetch: Callable[[str], Any]) -> None:
+        self._fetch = fetch
+        self._held: dict[str, tuple[Any, Any]] = {}
+
+    def get(self, kind: type[State], name: str = "") -> State:
+        key = f"{kind.__name__.lower()} {name}".strip()
+        if key not in self._held:
+            stored = self._fetch(key) or {}
+            self._held[key] = kind.model_validate(stored), stored
+        value: State = self._held[key][0]
+        return value
+
+    def changes(self) -> dict[str, Any]:
+        dumped = {key: value.model_dump(mode="json", exclude_defaults=True) for key, (value, _) in self._held.items()}
+        return {key: value for key, value in dumped.items() if value != self._held[key][1]}

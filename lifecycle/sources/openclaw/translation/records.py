@@ -1,0 +1,179 @@
+"""What the plugin sends. `plugin/records.js` is the other half of each model."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+Milliseconds = Annotated[int, Field(ge=0, lt=32_000_000_000_000)]
+Name = Annotated[str, Field(max_length=500)]
+
+
+class Loose(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class Base(Loose):
+    seq: int
+    at: Milliseconds
+
+
+class InChat(Base):
+    session: Name = ""
+    platform: str
+    account: str = ""
+    to: Name = ""
+    thread: str = ""
+    text: str = ""
+
+
+class Received(InChat):
+    hook: Literal["received"]
+    via: str = ""
+    chat_name: str = ""
+    message: str = ""
+    sender: str = ""
+    sender_name: str = ""
+    fingerprint: str = ""
+    command: bool = False
+    unmentioned: str = ""
+    queue: str = "steer"
+
+
+class OfRun(Base):
+    run: Name
+
+
+class Prompt(OfRun):
+    hook: Literal["prompt"]
+    session: Name
+    trigger: str = "user"
+    native_chat: str = ""
+    origin: str = "external_user"
+    origin_tool: str = ""
+    origin_session: Name = ""
+    marker: str = ""
+    fingerprint: str = ""
+
+
+class Lifecycle(OfRun):
+    hook: Literal["lifecycle"]
+    session: Name
+    phase: str
+    aborted: bool = False
+    yielded: bool = False
+    stop_reason: str = ""
+    error: str = ""
+    disposition: str = ""
+    code: str = ""
+    text: str = ""
+
+
+class Tool(OfRun):
+    hook: Literal["tool"]
+    phase: Literal["start", "result"]
+    call: str
+    name: str
+    args: dict[str, str] = {}
+    failed: bool = False
+    exit_code: int = 0
+
+
+class Pulse(OfRun):
+    hook: Literal["pulse"]
+    stream: str
+
+
+class Retrying(OfRun):
+    hook: Literal["retrying"]
+
+
+class Payload(InChat):
+    hook: Literal["payload"]
+    run: Name = ""
+    answering: str = ""
+    kind: str = "final"
+    media: bool = False
+    is_error: bool = False
+    is_notice: bool = False
+
+
+class Sending(InChat):
+    hook: Literal["sending"]
+    filtered: bool = True
+
+
+class Sent(InChat):
+    hook: Literal["sent"]
+    run: Name = ""
+    success: bool
+    message: str = ""
+    error: str = ""
+
+
+class Spawned(Base):
+    hook: Literal["spawned"]
+    session: Name
+    child: Name
+    label: str = ""
+
+
+class ChildEnded(Base):
+    hook: Literal["child_ended"]
+    session: Name
+    outcome: str = "ok"
+    error: str = ""
+
+
+class SessionEnded(Base):
+    hook: Literal["session_ended"]
+    session: Name
+    reason: str = ""
+
+
+class Job(Loose):
+    id: str
+    name: str = ""
+    enabled: bool = True
+    does: str = ""
+    cron: str = ""
+    tz: str = ""
+    every_ms: int = 0
+    stagger_ms: int = 0
+    next_run: Milliseconds = 0
+
+
+class Jobs(Base):
+    hook: Literal["jobs"]
+    jobs: list[Job]
+    enabled: bool = True
+
+
+class JobChanged(Base):
+    hook: Literal["job"]
+    action: str
+    job: Job
+    started: Milliseconds = 0
+    status: str = ""
+    error: str = ""
+    summary: str = ""
+    delivery: str = ""
+    suppressed: bool = False
+
+
+class Heartbeat(Base):
+    hook: Literal["heartbeat"]
+    every: float
+    version: str = ""
+
+
+class Stopping(Base):
+    """Says nothing. Waiting for its answer is how a stopping gateway empties its queue."""
+
+    hook: Literal["stopping"]
+
+
+Record = (
+    Received | Prompt | Lifecycle | Tool | Pulse | Retrying | Payload | Sending | Sent | Spawned | ChildEnded
+    | SessionEnded | Jobs | JobChanged | Heartbeat | Stopping
+)  # fmt: skip
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="hook")])

@@ -1,0 +1,189 @@
+"""Follows each message through OpenClaw's three sending hooks, and says what became of it.
+
+`payload` knows the run, but fires only for replies. `sending` fires for every message that no plugin has stopped.
+`sent` has the outcome, if it fires at all. Nothing but the destination and the text links one to the next.
+"""
+
+import re
+
+from lifecycle.core.events import Chat
+from lifecycle.sources.openclaw.translation import jobs, records, requests
+from lifecycle.sources.openclaw.translation.addresses import agent_of, chat_of, same_room
+from lifecycle.sources.openclaw.translation.memory import Outbox, Run, Send
+from lifecycle.sources.openclaw.translation.scribe import ApologyDue, ReceiptWanted, Scribe, digest
+
+STOPPED_AFTER = 15  # seconds from `payload` without `sending`
+UNCONFIRMED_AFTER = 45  # from `sending` without `sent`. A failure is reported in about 10.
+# When the platform refuses the connection, OpenClaw says nothing and keeps trying for 23 minutes.
+ABANDONED_AFTER = 25 * 60
+SENDS_KEPT = 500
+ATTACHMENT = "[attachment]"
+
+_APOLOGY = "I couldn’t confirm whether my previous reply"
+_STOCK_LINES = (
+    _APOLOGY,
+    "I’m continuing this work and will send the result",
+    "I'm continuing your interrupted request",
+)
+_RECEIPT = re.compile(r"\n\n?[^\n]{0,80}⏱️ \d[^\n]{0,20}\Z")
+_REFUSAL = re.compile(r"\b40[0-4]\b|missing (?:access|permission)|forbidden|not found|ECONNREFUSED", re.IGNORECASE)
+
+
+def payload(scribe: Scribe, record: records.Payload) -> None:
+    run, chat = scribe.run(record.run), chat_of(record)
+    key = f"{scribe.boot}:{record.seq}"
+    send = Send(key=key, at=scribe.at, session=record.session, chat=chat, alias=run.alias, kind="aside")
+    send.text = record.text if record.text.strip() or not record.media else ATTACHMENT
+    if run.turn and not run.subagent:
+        _classify_reply(record, run, send)
+    elif not run.session and (request := requests.answer_without_run(scribe, record)):
+        # A plugin answered in the agent's place, or the agent could not be started.
+        send.turn, send.kind = request.turn, "error" if record.is_error else "final"
+        outcome, error = ("error", record.text) if record.is_error else ("ok", "")
+        conversation = scribe.conversation(record.session)
+        scribe.write("turn.finished", turn=send.turn, outcome=outcome, error=error, conversation=conversation)
+    elif not (record.answering or record.is_notice or run.command):
+        send.kind = "unasked"
+    if chat is None:
+        if send.turn:
+            _report(scribe, send, "delivered")
+        return
+    _remember(scribe, send)
+    if send.turn:
+        _report(scribe, send, "withheld", after=STOPPED_AFTER, error="OpenClaw or one of its plugins stopped it.")
+    if send.receipt:
+        scribe.ask(ReceiptWanted(send.turn))
+
+
+def sending(scribe: Scribe, record: records.Sending) -> None:
+    if not (chat := chat_of(record)):
+        return
+    is_stock = not record.session and record.text.startswith(_STOCK_LINES)
+    if is_stock and record.text.startswith(_APOLOGY):
+        _give_up_on_chat(scribe, chat)
+    send = None if is_stock else _prepared(scribe, record, chat)
+    if send is None:
+        kind = "aside" if is_stock else "unasked"
+        send = Send(key=f"{scribe.boot}:{record.seq}", at=scribe.at, session=record.session, chat=chat, kind=kind)
+        _remember(scribe, send)
+    send.to, send.filtered = record.to, record.filtered
+    send.text = _without_receipt(send, record.text) or send.text
+    if send.turn:
+        _report(scribe, send, "unknown", after=UNCONFIRMED_AFTER, error="OpenClaw has not said whether it arrived.")
+
+
+def sent(scribe: Scribe, record: records.Sent) -> None:
+    if not (chat := chat_of(record)):
+        return
+    send = _under_way(scribe, record, chat) or _prepared(scribe, record, chat)
+    if send:
+        scribe.memory.get(Outbox).sends.remove(send)
+    else:
+        kind = "aside" if record.text.startswith(_STOCK_LINES) else "unasked"
+        send = Send(key=f"{scribe.boot}:{record.seq}", at=scribe.at, session=record.session, chat=chat, kind=kind)
+    # This is the text as every plugin left it, so a rescue bypasses no filter.
+    send.text = _without_receipt(send, record.text) or send.text or ATTACHMENT
+    outcome = "delivered" if record.success else "failed" if _REFUSAL.search(record.error) else "unknown"
+    error = "" if record.success else f"OpenClaw could not confirm it: {record.error}"
+    if send.turn:
+        _report(scribe, send, outcome, message=record.message, error=error, rescue=send.rescue)
+    elif send.kind == "unasked":
+        _report_unasked(scribe, record, send, outcome=outcome, message=record.message, error=error)
+
+
+def let_time_pass(scribe: Scribe, seconds: float) -> None:
+    outbox = scribe.memory.get(Outbox)
+    for send in [*outbox.sends]:
+        send.waited += seconds
+        if send.waited > (ABANDONED_AFTER if send.to and send.kind != "aside" else 4 * STOPPED_AFTER):
+            _give_up(scribe, send)
+
+
+def _classify_reply(record: records.Payload, run: Run, send: Send) -> None:
+    is_holding_line = run.yielding or run.outcome == "yielded" or record.text.startswith(_STOCK_LINES)
+    if record.is_error and run.outcome in ("error", ""):
+        send.kind = "error"
+    elif record.is_error or record.is_notice or record.kind == "tool" or is_holding_line or not send.text.strip():
+        return
+    else:
+        send.kind = "final"
+        send.receipt = record.kind == "final" and not run.receipted and bool(record.text.strip())
+        run.answered, run.receipted = True, run.receipted or send.receipt
+        send.key, run.presumed = run.presumed or send.key, ""
+    # A command's reply can be private, and we cannot send attachments.
+    send.turn, send.rescue = run.turn, not (run.command or record.media)
+
+
+def _remember(scribe: Scribe, send: Send) -> None:
+    outbox = scribe.memory.get(Outbox)
+    outbox.sends = [*outbox.sends, send][-SENDS_KEPT:]
+
+
+def _prepared(scribe: Scribe, record: records.InChat, chat: Chat) -> Send | None:
+    """The reply that has passed `payload` and is now going out."""
+    waiting = [
+        send
+        for send in scribe.memory.get(Outbox).sends
+        if not send.to and send.session == record.session and scribe.at - send.at < 1000 * STOPPED_AFTER
+    ]
+    return _by_text(waiting, record) or next((s for s in waiting[::-1] if same_room(s.chat, chat, s.alias)), None)
+
+
+def _under_way(scribe: Scribe, record: records.Sent, chat: Chat) -> Send | None:
+    sends = [
+        send
+        for send in scribe.memory.get(Outbox).sends
+        if send.to and send.chat and (send.chat.platform, send.chat.account) == (chat.platform, chat.account)
+        if send.to == record.to or same_room(send.chat, chat, send.alias)
+    ]
+    # A filter may have rewritten it. A success then belongs to the newest send, and a failure comes late.
+    unseen = [send for send in sends if send.session == record.session]
+    return _by_text(sends, record) or next(iter(unseen[::-1] if record.success else unseen), None)
+
+
+def _by_text(sends: list[Send], record: records.InChat) -> Send | None:
+    same = [send for send in sends if digest(send.text) == digest(_without_receipt(send, record.text))]
+    return min(same, key=lambda send: send.session != record.session, default=None)
+
+
+def _without_receipt(send: Send, text: str) -> str:
+    found = _RECEIPT.search(text, max(0, len(text) - 120)) if send.receipt else None
+    return text[: found.start()] if found else text if text.strip() else ""
+
+
+def _give_up_on_chat(scribe: Scribe, chat: Chat) -> None:
+    """Once it has apologised, OpenClaw drops the reply from its queue and never mentions it again."""
+    for send in [*scribe.memory.get(Outbox).sends]:
+        if send.to and send.turn and same_room(send.chat, chat, send.alias):
+            _give_up(scribe, send)
+    scribe.ask(ApologyDue(chat))
+
+
+def _give_up(scribe: Scribe, send: Send) -> None:
+    scribe.memory.get(Outbox).sends.remove(send)
+    if send.to and send.turn:
+        # We have only the text from before any other plugin's filter.
+        rescue = send.rescue and not send.filtered
+        _report(scribe, send, "unknown", rescue=rescue, error="OpenClaw gave up without confirming it.")
+
+
+def _report(scribe: Scribe, send: Send, outcome: str, **details: object) -> None:
+    scribe.write(
+        "reply.reported", turn=send.turn, reply=send.key, kind=send.kind, text=send.text, outcome=outcome, **details
+    )
+
+
+def _report_unasked(scribe: Scribe, record: records.Sent, send: Send, **result: str) -> None:
+    """The agent is told when its own tool fails, and may try again, so none of these is ours to rescue."""
+    run = scribe.run(record.run)
+    at_home = same_room(run.chat, send.chat, run.alias) and not run.subagent
+    if at_home and run.turn:
+        said = digest(send.text)
+        run.said.append(said)
+        # It replaces the withheld final that had the same words, or an earlier try at them.
+        scribe.write("reply.reported", turn=run.turn, reply=f"{run.turn}:{said}", kind="tool", text=send.text, **result)
+    elif not (at_home and run.chatter):
+        agent = agent_of(record.session or run.session)
+        scribe.write("reply.reported", chat=send.chat, agent=agent, kind="tool", text=send.text, **result)
+        if record.success and not run.turn:
+            jobs.note_announcement(scribe, send.text, record.message)

@@ -1,0 +1,69 @@
+"""Where the OpenClaw plugin sends its records, and gets the note, the receipt and leave to drop an apology."""
+
+from typing import Annotated, Any
+
+from drf_spectacular.utils import extend_schema
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from lifecycle import clock
+from lifecycle.api.auth import Ingests, token_of
+from lifecycle.api.errors import Problem
+from lifecycle.api.parsing import body_of
+from lifecycle.context import Conversation, note_for
+from lifecycle.core.events import MAX_EVENTS, Chat
+from lifecycle.core.states import DeliveryKind, DeliveryState
+from lifecycle.models import Delivery, Token, Turn
+from lifecycle.sources.openclaw import intake
+from lifecycle.sources.openclaw.translation.scribe import ApologyDue, NoteWanted, Question, ReceiptWanted
+from narration import platforms
+from narration.receipts import receipt_for
+
+
+class OpenClawRecords(BaseModel):
+    boot: Annotated[str, Field(min_length=1, max_length=100, description="Names the gateway's process.")]
+    records: Annotated[list[dict[str, Any]], Field(max_length=MAX_EVENTS)]
+
+
+class OpenClawAnswers(BaseModel):
+    answers: dict[str, dict[str, str | bool]] = Field(description="By the `seq` of the record that is answered.")
+
+
+class RecordsView(APIView):
+    permission_classes = (Ingests,)
+
+    @extend_schema(request=OpenClawRecords, responses={200: OpenClawAnswers, 400: Problem}, tags=["events"])
+    def post(self, request: Request) -> Response:
+        """For the OpenClaw plugin alone. Other agents post to `/events`."""
+        batch, token = OpenClawRecords.model_validate(body_of(request)), token_of(request)
+        questions, turns = intake.take(token.source_id, batch.boot, batch.records, clock.now(), token)
+        answers = {str(seq): _answer(question, token, turns) for seq, question in questions.items()}
+        return Response({"answers": {seq: answer for seq, answer in answers.items() if any(answer.values())}})
+
+
+def _answer(question: Question, token: Token, turns: dict[str, Turn]) -> dict[str, str | bool]:
+    match question:
+        case NoteWanted(agent, chat, conversation) if token.reaches(chat):
+            return {"note": note_for(Conversation(token.source_id, agent, *chat.place, conversation))}
+        case ReceiptWanted(key) if key in turns:
+            receipt = _receipt(turns[key])
+            return {"append": receipt and f"\n{receipt}"}
+        case ApologyDue(chat):
+            return {"cancel": _has_been_made_good(token.source_id, chat)}
+    return {}
+
+
+def _receipt(turn: Turn) -> str:
+    return receipt_for(turn) if turn.platform and platforms.bot(turn.platform, turn.account) else ""
+
+
+def _has_been_made_good(source_id: int, chat: Chat) -> bool:
+    """Whether the reply that OpenClaw lost is in the chat after all, or on its way from us."""
+    replies = Delivery.objects.filter(source=source_id, kind__in=(DeliveryKind.FINAL, DeliveryKind.ERROR))
+    here = replies.filter(platform=chat.platform, account=chat.account, channel=chat.channel, thread=chat.thread)
+    last = here.order_by("created_at").last()
+    if last is None or last.reported == DeliveryState.DELIVERED or not platforms.bot(chat.platform, chat.account):
+        return False
+    return last.rescue and (last.state == DeliveryState.DELIVERED or last.in_progress)
