@@ -97,7 +97,7 @@ class Viewer:
         if self.sees_all:
             return Q()
         # Until its message has come, a turn's agent is only a guess.
-        return self._granted(via) & (Q(**{f"{via}request__gt": ""}) | Q(**{f"{via}platform__gt": ""}))
+        return self._granted(via) & (Q(**{f"{via}platform__gt": ""}) | Q(**{f"{via}request__gt": ""}))
 
     def _granted(self, via: str) -> Q:
         if self.grants is None:

@@ -7,5 +7,9 @@ class FeedConfig(AppConfig):
     name = "feed"
 
     def ready(self) -> None:
-        for module in ("live.relay",):  # each registers receivers, tasks or sweeps
+        for module in (
+            "activity_channel.posting",
+            "live.relay",
+            "webhooks.calls",
+        ):  # each registers receivers, tasks or sweeps
             import_module(f"feed.{module}")

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from feed.api import overview, turns
+from feed.api import docs, metrics, overview, turns, webhooks
 
 urlpatterns = [
     path("api/v1/turns", turns.TurnsView.as_view()),
@@ -11,4 +11,10 @@ urlpatterns = [
     path("api/v1/jobs", overview.JobsView.as_view()),
     path("api/v1/jobs/<int:id>/runs", overview.RunsView.as_view()),
     path("api/v1/status", overview.StatusView.as_view()),
+    path("api/v1/webhooks", webhooks.WebhooksView.as_view()),
+    path("api/v1/webhooks/<int:id>", webhooks.WebhookView.as_view()),
+    path("api/v1/webhooks/<int:id>/calls", webhooks.CallsView.as_view()),
+    path("api/v1/schema", docs.SchemaView.as_view(), name="api-schema"),
+    path("api/v1/docs", docs.docs_page, name="api-docs"),
+    path("metrics", metrics.MetricsView.as_view()),
 ]

@@ -42,8 +42,10 @@ INSTALLED_APPS = [
     "django_htmx",
     "rest_framework",
     "drf_spectacular",
+    "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
+    "feed.api.middleware.json_errors",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -83,8 +85,17 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["lifecycle.api.auth.NeedsScope"],
     "DEFAULT_PARSER_CLASSES": ["lifecycle.api.parsing.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "feed.api.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "lifecycle.api.errors.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "openclaw-web",
+    "DESCRIPTION": "Report what an agent is doing, and read how its turns stand and what the user received.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_PATCH": False,
+    "POSTPROCESSING_HOOKS": [],
 }
 
 CHANNEL_LAYERS = {

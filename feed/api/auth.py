@@ -11,13 +11,13 @@ from lifecycle.models import Scope, Token
 
 
 class LoginAuthentication(BaseAuthentication):
-    """A login only ever reads, so there is no request to forge. An admin's counts as a `read` token."""
+    """A login only ever reads, so there is no request to forge. An admin's reads what an `admin` token can."""
 
     def authenticate(self, request: Request) -> tuple[Any, Token | None] | None:
         user = request._request.user
         if request.method not in SAFE_METHODS or not user.is_active:
             return None
-        return user, Token(scope=Scope.READ) if user.is_superuser else None
+        return user, Token(scope=Scope.ADMIN) if user.is_superuser else None
 
 
 class Views(BasePermission):

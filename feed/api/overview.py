@@ -62,7 +62,8 @@ class JobsView(ReadView):
         """Scheduled jobs, each with its latest runs."""
         query = query_of(request, JobQuery)
         latest = Prefetch("runs", JobRun.objects.order_by("-at", "-pk")[:RUNS_SHOWN], to_attr="latest")
-        jobs = self.viewer.jobs().filter(**_given(query, "state")).select_related("source").prefetch_related(latest)
+        jobs: QuerySet[Any] = self.viewer.jobs().filter(**_given(query, "state")).select_related("source")
+        jobs = jobs.prefetch_related(latest)
         return page(request, query, jobs, lambda job: shapes.Job.of(job, job.latest))
 
 

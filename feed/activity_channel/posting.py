@@ -1,0 +1,72 @@
+"""Turns each channel's waiting bulletins into one post, once its last post is out of the way."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from celery import shared_task
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet
+from django.dispatch import receiver
+
+from feed.activity_channel import digest, sorting
+from feed.models import Bulletin
+from lifecycle import clock, db, signals
+from lifecycle.background.nudges import nudge
+from lifecycle.background.sweeps import sweep
+from lifecycle.core.events import Chat
+from lifecycle.core.states import WARNINGS, DeliveryKind
+from lifecycle.ledger import deliveries
+from lifecycle.models import Delivery
+
+GATHER_SECONDS = 0.5
+BETWEEN_POSTS = timedelta(seconds=2)
+# By then, "task started" is no longer news.
+STALE_AFTER = timedelta(minutes=15)
+MOST_LINES = 200
+
+
+@receiver(signals.changed)
+def on_change(change: signals.Change, **_: Any) -> None:
+    if change.activity:
+        nudge(post_activity, after=GATHER_SECONDS)
+
+
+@sweep(every=1)
+def find_unposted(now: datetime) -> None:
+    if sorting.has_unsorted() or Bulletin.objects.exists():
+        nudge(post_activity, after=GATHER_SECONDS)
+
+
+@shared_task
+def post_activity() -> None:
+    with db.transaction("activity channel"):
+        now = clock.now()
+        left = sorting.sort(now)
+        if left is None or left > now - STALE_AFTER:  # or else there is more of the backlog to count first
+            for address in list(Bulletin.objects.values_list("chat", flat=True).distinct()):
+                _post(Chat.model_validate_json(address), Bulletin.objects.filter(chat=address), now)
+    if left:
+        nudge(post_activity, after=GATHER_SECONDS if now - left < sorting.PATIENCE else GATHER_SECONDS / 10)
+
+
+def _post(chat: Chat, waiting: QuerySet[Bulletin], now: datetime) -> None:
+    if _is_busy(chat, now):
+        return
+    stale, fresh = waiting.filter(at__lte=now - STALE_AFTER), waiting.filter(at__gt=now - STALE_AFTER).order_by("pk")
+    choice = [*fresh.filter(kind__in=WARNINGS)[:MOST_LINES], *fresh.exclude(kind__in=WARNINGS)[:MOST_LINES]]
+    lines = [
+        *digest.summary(_by_kind(stale), "from earlier", settings.PUBLIC_URL),
+        digest.digest(sorted(choice, key=lambda bulletin: bulletin.pk), _by_kind(fresh), settings.PUBLIC_URL),
+    ]
+    deliveries.post(chat, DeliveryKind.ACTIVITY, "\n".join(lines).strip(), now)
+    waiting.delete()
+
+
+def _is_busy(chat: Chat, now: datetime) -> bool:
+    posts = Delivery.objects.filter(kind=DeliveryKind.ACTIVITY, created_at__gt=now - timedelta(days=1))
+    here = posts.filter(platform=chat.platform, channel=chat.channel, thread=chat.thread)
+    return here.filter(Q(due_at__isnull=False) | Q(created_at__gt=now - BETWEEN_POSTS)).exists()
+
+
+def _by_kind(bulletins: QuerySet[Bulletin]) -> dict[str, int]:
+    return dict(bulletins.order_by().values_list("kind").annotate(count=Count("*")))

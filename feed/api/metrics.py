@@ -1,0 +1,82 @@
+"""Prometheus metrics. They are read from the database, so every web process gives the same, but for its sockets."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Min
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from feed.access import Viewer
+from feed.api.overview import status_for
+from feed.live.hub import hub
+from feed.models import Webhook, WebhookCall, newest_item
+from lifecycle import clock
+from lifecycle.api.auth import ReadsOrAdministers
+from lifecycle.core.states import TurnState
+from lifecycle.models import Delivery, Turn
+
+PREFIX = "openclaw_web"
+QUANTILES = (0.5, 0.95, 0.99)
+# Answer times are those of the turns opened within this long, up to this many of the latest.
+WINDOW, SAMPLE = timedelta(hours=1), 1000
+
+
+class Readings(Collector):
+    def collect(self) -> Iterator[Metric]:
+        now, status = clock.now(), status_for(Viewer(grants=None))
+        for name in ("turns", "subagents", "deliveries", "jobs"):
+            yield _gauges(name, f"Stored {name}, by state.", "state", getattr(status, name))
+        up = {source.name: source.health == "up" for source in status.sources if source.health != "unknown"}
+        yield _gauges("source_up", "1 while a source that sends heartbeats is alive.", "source", up)
+        silence = {source.name: (now - source.heard_at).total_seconds() for source in status.sources if source.heard_at}
+        yield _gauges("source_silence_seconds", "Time since a source was last heard.", "source", silence)
+        yield _gauges("answer_seconds", "Time to answer, over the last hour.", "quantile", _answer_times())
+        oldest = Delivery.objects.filter(due_at__isnull=False).aggregate(at=Min("created_at"))["at"] or now
+        yield _gauge("oldest_unsent_seconds", "Age of the oldest unsent message.", (now - oldest).total_seconds())
+        waiting = WebhookCall.objects.filter(due_at__isnull=False).count()
+        yield _gauge("webhook_calls_pending", "Webhook calls that have yet to succeed.", waiting)
+        failing = Webhook.objects.exclude(failing_since=None).count()
+        yield _gauge("webhooks_failing", "Webhooks whose last call failed.", failing)
+        yield _gauge("sockets", "Dashboard and feed sockets open in this process.", len(hub))
+        yield CounterMetricFamily(f"{PREFIX}_activity_items", "Activity items ever made.", newest_item())
+        yield from PROCESS_COLLECTOR.collect()
+
+
+class MetricsView(APIView):
+    permission_classes = (ReadsOrAdministers,)
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)  # a scraper need not accept our JSON errors
+
+    @extend_schema(responses={(200, "text/plain"): str}, tags=["status"])
+    def get(self, request: Request) -> HttpResponse:
+        """Metrics in Prometheus's text format."""
+        return HttpResponse(generate_latest(Readings()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _answer_times() -> dict[str, float]:
+    recent = Turn.objects.filter(opened_at__gte=clock.now() - WINDOW).order_by("-opened_at")[:SAMPLE]
+    times = sorted(
+        (closed - opened).total_seconds()
+        for state, opened, closed in recent.values_list("state", "opened_at", "closed_at")
+        if state == TurnState.RESPONDED and closed
+    )
+    return {str(quantile): times[int(quantile * len(times))] for quantile in QUANTILES if times}
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"{PREFIX}_{name}", meaning, value)
+
+
+def _gauges(name: str, meaning: str, label: str, values: dict[str, Any]) -> Metric:
+    family = GaugeMetricFamily(f"{PREFIX}_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([str(key)], value)
+    return family
