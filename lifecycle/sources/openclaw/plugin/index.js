@@ -65,7 +65,7 @@ function watchConversations(api, on) {
     if (ctx.sessionKey) link.tell(records.received(event, ctx, { config: config(), isCommand }));
   });
   on("before_prompt_build", async (event, ctx) => {
-    if (!runOf(ctx.runId, ctx.sessionKey)) return;
+    if (!runs.has(ctx.runId)) return;
     const answer = await link.ask(records.prompt(event, ctx));
     if (answer?.note) return { prependContext: answer.note };
   });
@@ -147,6 +147,7 @@ export default {
     link.configure({ url, token }, api.logger);
     const on = (hook, handler, options) => {
       const unlessIncognito = (event, ctx = {}) => {
+        if (hook === "before_prompt_build") runOf(ctx.runId, ctx.sessionKey);
         if (isIncognito(ctx.sessionKey ?? event.sessionKey) || runs.get(event.runId)?.hidden) return;
         return handler(event, ctx);
       };

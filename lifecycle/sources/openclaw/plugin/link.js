@@ -20,6 +20,7 @@ export class Link {
   #bytes = 0;
   #sending = false;
   #fault = "";
+  #late = 0;
   #socket;
   #url;
   #headers;
@@ -59,8 +60,13 @@ export class Link {
   ask(record) {
     return new Promise((settle) => {
       this.tell(record, { settle });
-      if (this.#fault) settle();
-      else later(settle, PATIENCE_MS);
+      // Once it has kept us waiting, we do not wait again until it has caught up.
+      if (this.#fault || this.#late >= this.#queue[0]?.seq) return settle();
+      const seq = this.#seq;
+      later(() => {
+        this.#late = seq;
+        settle();
+      }, PATIENCE_MS);
     });
   }
 
