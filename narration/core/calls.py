@@ -40,6 +40,7 @@ class PlatformError(Exception):
         self.failure = failure
         self.retry_after = retry_after
         self.whole_account = whole_account  # the limit covers every chat of this bot
+        self.only: Call | None = None  # and no other kind of call
 
 
 @dataclass(frozen=True, slots=True)

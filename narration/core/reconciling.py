@@ -22,6 +22,7 @@ class Style:
     working: str = "⏳"
     done: str = "✅"
     trouble: str = "⚠️"
+    stalled: str = ""  # for a timeout, if not `trouble`
     one_reaction: bool = False  # a new reaction replaces the bot's last
     collapses: bool = False  # a finished draft is edited down to the receipt, not deleted
     small_print: str = "_{}_"  # Markdown around the receipt
@@ -162,6 +163,8 @@ def _emoji(scene: Scene, style: Style) -> str:
     if scene.state == TurnState.RESPONDED:
         chosen = scene.settings.done_reaction
         return style.done if chosen == DEFAULTS.done_reaction else chosen
+    if scene.state == TurnState.TIMEOUT and style.stalled:
+        return style.stalled
     return style.working if scene.state in WORKING else style.trouble if scene.state in TROUBLED else ""
 
 

@@ -56,6 +56,10 @@ class Platform(ABC):
         """What the platform's per-chat limits are counted by."""
         return chat.channel
 
+    def budgets_in(self, chat: Chat) -> tuple[Budget, ...]:
+        """`budgets`, followed by any that hold only in some chats."""
+        return self.budgets
+
     @abstractmethod
     async def send(self, chat: Chat, message: Outgoing) -> str:
         """Return the new message's id."""

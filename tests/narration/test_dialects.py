@@ -1,0 +1,98 @@
+"""Markdown in each platform's own markup."""
+
+import html
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from narration.core import emoji_names, markup
+from narration.core.dialects import from_slack, to_mattermost, to_slack, to_telegram
+
+GAP = "\u200b"
+PIECES = [*"*_~`[]()<>&\\#|@ \n!:a🙂", "**", "```", "<!channel>", "<@U12>", "@all", "https://a.b", "&#64;", "> "]
+texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
+
+
+@pytest.mark.parametrize(
+    ("markdown", "mrkdwn"),
+    [
+        ("**bold**, *leaning*, ~~gone~~, `a<b`", "*bold*, _leaning_, ~gone~, `a&lt;b`"),
+        ("## A **plan**\n# Steps\n- one\n  - two", "A *plan*\n*Steps*\n- one\n  - two"),
+        ("[the docs](https://a.b/?x=1&y=2)", "<https://a.b/?x=1&amp;y=2|the docs>"),
+        ("<https://a.b> <https://a.b|docs>", "<https://a.b> <https://a.b|docs>"),
+        ("[file](src/a.py) <std::map> <a@b.c>", "[file](src/a.py) &lt;std::map&gt; &lt;a@b.c&gt;"),
+        ("Run:\n```sh\nls *a* <@U12>\n```\nDone", "Run:\n```\nls *a* &lt;@U12&gt;\n```\nDone"),
+        ("1. Run\n   ```\n   ls\n   ```", "1. Run\n```\nls\n```"),
+        ("> one\n> **two**\n>>> 1", "> one\n> *two*\n&gt;&gt;&gt; 1"),
+        ("| a |\n|---|\n| 1 |", "```\n| a |\n|---|\n| 1 |\n```"),
+        ("<@U12> <#C12|ops> <!here> <!subteam^S1>", "<@U12> <#C12|ops> &lt;!here&gt; &lt;!subteam^S1&gt;"),
+        (r"\*not bold\* and *.py", f"{GAP}*{GAP}not bold* and *.py"),
+        ("make \\\n  all", "make \\\n  all"),
+    ],
+)
+def test_slack(markdown, mrkdwn):
+    assert to_slack(markdown, quiet=False) == mrkdwn
+
+
+def test_slack_history_reads_as_the_markdown_that_was_sent():
+    stored = "<https://a.b/?x&amp;y|docs> <https://a.b> <http://a.b|a.b> &lt;b&gt;"
+    assert from_slack(stored) == "[docs](https://a.b/?x&y) https://a.b a.b <b>"
+
+
+@pytest.mark.parametrize(
+    ("markdown", "text", "entities"),
+    [
+        ("🙂 **a *b*** <b>", "🙂 a b <b>", [("bold", 3, 3), ("italic", 5, 1)]),
+        ("```python\nx = 1\n```\n> q", "x = 1\nq", [("pre", 0, 5, "python"), ("blockquote", 6, 1)]),
+        ("[a](https://a.b) [b](http://localhost/x)", "a b (http://localhost/x)", [("text_link", 0, 1, "https://a.b")]),
+        ("[Asker](tg://user?id=7)", "Asker", [("text_link", 0, 5, "tg://user?id=7")]),
+    ],
+)
+def test_telegram(markdown, text, entities):
+    formatted = to_telegram(markdown, quiet=False)
+    assert (formatted.text, [tuple(entity.values()) for entity in formatted.entities]) == (text, entities)
+
+
+def test_a_quiet_telegram_message_names_nobody():
+    assert to_telegram("[A](tg://user?id=7) @asker a@b.c", quiet=True) == (f"A @{GAP}asker a@b.c", [])
+
+
+@pytest.mark.parametrize(
+    ("markdown", "sent"),
+    [
+        ("@ALL, _@here_ @channel. @allen a@all.b", f"@{GAP}ALL, _@{GAP}here_ @{GAP}channel. @allen a@all.b"),
+        ("\\@all &#64;here", f"\\@{GAP}all @{GAP}here"),
+        ("`@all`\n\n```\n@here\n```", "`@all`\n\n```\n@here\n```"),
+    ],
+)
+def test_mattermost(markdown, sent):
+    assert to_mattermost(markdown, quiet=False) == sent
+
+
+@pytest.mark.parametrize(("symbol", "name"), [("⚠️", "warning"), ("👍🏽", "thumbsup"), (":our-logo:", "our-logo")])
+def test_emoji_names(symbol, name):
+    assert emoji_names.name_of(symbol) == name
+
+
+@given(texts)
+def test_no_text_pings_a_slack_crowd_or_breaks_a_telegram_entity(text):
+    assert "<!" not in to_slack(text, quiet=False) and "<@" not in to_slack(text, quiet=True)
+    plain, entities = to_telegram(text, quiet=False)
+    assert all(0 < entity["length"] <= len(plain.encode("utf-16-le")) // 2 - entity["offset"] for entity in entities)
+    assert plain.count("🙂") == text.count("🙂") or "](" in text
+
+
+@given(texts)
+def test_escaped_text_reads_as_it_was_written(text):
+    def seen(shown):
+        return re.sub(r"(?m)^ +", "", shown.replace(GAP, ""))
+
+    assert seen(to_telegram(markup.escape(text), quiet=True).text) == seen(text)
+    assert seen(html.unescape(to_slack(markup.escape(text), quiet=True))) == seen(text)
+
+
+def test_deep_nesting_is_left_as_text():
+    text = "*a " * 600 + "b" + " c*" * 600
+    assert to_slack(text, quiet=False).count("a") == to_telegram(text, quiet=False).text.count("a") == 600
