@@ -156,9 +156,8 @@ def _prepare(book: Ledger, delivery: Delivery, bot: Platform, label: str = "") -
             "" if turn.direct else turn.messages.order_by("pk").values_list("key", flat=True).last() or ""
         )
     if delivery.kind == DeliveryKind.NOTICE:  # plain text, of which one message is enough
-        parts = [
-            splitting.split(markup.escape(delivery.text), bot.limit, size=bot.size)[0]._replace(end=len(delivery.text))
-        ]
+        first = splitting.split(markup.escape(delivery.text), bot.limit - len(label), size=bot.size)[0]
+        parts = [first._replace(end=len(delivery.text))]
     else:
         parts = splitting.split(delivery.text, bot.limit - len(label), footer, bot.size, start=delivery.arrived)
     delivery.parts = [[label * (index == 0) + text, end] for index, (text, end) in enumerate(parts)]
@@ -190,10 +189,13 @@ def _compare(delivery: Delivery, posted: list[Posted], now: datetime) -> None:
 
 
 def _proceed_blind(book: Ledger, delivery: Delivery, bot: Platform) -> None:
-    """Nobody can say whether it landed. An answer is worth the risk of a labelled repeat; our own words are not."""
+    """Nobody can say whether it landed. An answer is worth the risk of a labelled repeat.
+
+    Our own words are worth it only after server errors, which seldom leave a copy.
+    """
     reason = f"{bot.title} cannot show whether it arrived."
     delivery.log_attempt(book.now, "unverifiable", reason)
-    if delivery.from_agent:
+    if delivery.from_agent or all(entry["outcome"] != Failure.UNKNOWN for entry in delivery.attempts):
         _prepare(book, delivery, bot, REPEAT_LABEL)
         delivery.state, delivery.reason = DeliveryState.UNKNOWN, reason
     else:

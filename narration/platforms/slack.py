@@ -56,7 +56,7 @@ class Slack(Platform):
         return utf16_length(dialects.to_slack(markdown, quiet=True))  # the longer form, with mentions escaped
 
     async def send(self, chat: Chat, message: Outgoing) -> str:
-        previews = {"unfurl_links": False, "unfurl_media": False} if message.quiet else {}
+        previews: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False} if message.quiet else {}
         sent = await self._call(
             self._client.chat_postMessage,
             chat,

@@ -147,4 +147,4 @@ class Slack(Chat):
         if not text.strip() or len(text) > 4000:
             raise error("msg_too_long" if text.strip() else "no_text")
         text = re.sub(r"<(?:[^<>|]*\|)?([^<>]*)>", r"\1", text)
-        return html.unescape(re.sub(r"(?<![\w\u200b])([*_~])(\S(?:[^\n]*?\S)?)\1(?!\w)", r"\2", text))
+        return html.unescape(re.sub(r"(?<![\w\u200b])([*_~])(?!\1)(\S(?:[^\n]*?\S)?)\1(?!\w)", r"\2", text))
