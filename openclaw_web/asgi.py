@@ -7,9 +7,10 @@ from typing import Any
 from a2wsgi import WSGIMiddleware
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.handlers.wsgi import WSGIHandler
-from django.urls import path
+from django.urls import path, re_path
 
 from feed.api.socket import FeedConsumer
+from feed.pages.socket import PageConsumer
 from lifecycle.api.parsing import MAX_BODY
 from lifecycle.api.presence import PresenceConsumer
 
@@ -26,6 +27,7 @@ def _handle(environ: Any, start_response: Any) -> Iterable[bytes]:
 
 
 _sockets: list[Any] = [
+    re_path("^ws/pages/(?P<path>.*)$", PageConsumer.as_asgi()),  # type: ignore[arg-type]
     path("ws/v1/feed", FeedConsumer.as_asgi()),  # type: ignore[arg-type]
     path("ws/v1/presence", PresenceConsumer.as_asgi()),  # type: ignore[arg-type]
 ]

@@ -7,12 +7,15 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
+from feed.demo import isolation
+
 USAGE = """\
 Usage: openclaw-web COMMAND [--help]
 
   serve       Run the dashboard, the API, a worker and the watchdog
   connect     Wire an agent to this service
   disconnect  Undo that
+  link        Print a one-time sign-in link
   token       Print a new API token
   doctor      Check the set-up, and name the fix for each fault
   worker      Run one more worker, with Postgres and Redis
@@ -26,6 +29,8 @@ def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(USAGE)
         return
+    if sys.argv[1] == "serve" and "--demo" in sys.argv and not {"-h", "--help"} & set(sys.argv):
+        isolation.enter()
     os.environ["DJANGO_SETTINGS_MODULE"] = "openclaw_web.settings"
     try:
         django.setup()

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from celery.worker import state
 
+from feed.demo import isolation
 from lifecycle.background import nudges, sweeps
 from narration import listener
 from openclaw_web.celery import app
@@ -36,6 +37,7 @@ def stop() -> NoReturn:
     deadline = time.monotonic() + DRAIN_SECONDS
     while state.reserved_requests and time.monotonic() < deadline:
         time.sleep(0.05)
+    isolation.leave()
     logging.shutdown()
     sys.stdout.flush()
     os._exit(0)  # the interpreter would wait for every worker thread, however stuck

@@ -1,5 +1,6 @@
 """Django's settings. With no variables set, they describe one private process on SQLite."""
 
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -39,6 +40,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "django_htmx",
     "rest_framework",
     "drf_spectacular",
@@ -53,11 +55,29 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
+    "feed.pages.policy.middleware",
 ]
 ROOT_URLCONF = "openclaw_web.urls"
 USE_I18N = False
 TIME_ZONE = "UTC"
+
+DEMO = environment.get("OPENCLAW_WEB_DEMO") == str(HOME)  # `serve --demo` sets both
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "now"
+PASSWORD_RESET_TIMEOUT = 30 * 60  # how long a sign-in link works
+# Every port of a host shares its cookies, so a name of our own keeps other local sites from signing us out.
+SESSION_COOKIE_NAME = "openclaw_web_demo" if DEMO else "openclaw_web_session"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_LOCKOUT_PARAMETERS = ["ip_address", "username"]
+AXES_FAILURE_LIMIT = 8
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+SILENCED_SYSTEM_CHECKS = ["axes.W002"]  # the sign-in view does the work of its middleware
 
 # A wheel carries these two folders inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).parent
@@ -112,6 +132,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": environment.get("OPENCLAW_WEB_LOG_LEVEL", "warning").upper()},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        "axes": {"level": "ERROR"},  # it would log the name that was tried, which is often a password
         "django.request": {"level": "ERROR"},
         "channels_redis.pubsub": {"level": "CRITICAL"},  # a traceback a second while Redis is down
         "discord.client": {"level": "ERROR"},

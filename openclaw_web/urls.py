@@ -18,4 +18,7 @@ urlpatterns = [
     path("", include("feed.urls")),
     path("", include("narration.urls")),
     path("healthz", healthz),
+    path("", include("feed.pages.urls")),
+    path("", include("feed.sign_in.urls")),
+    path("", include("feed.admin.urls")),
 ]

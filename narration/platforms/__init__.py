@@ -23,6 +23,8 @@ T = TypeVar("T")
 CALL_SECONDS = 15
 NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
 
+stand_ins: dict[str, Platform] = {}  # the demo's, which post nowhere
+
 
 def kind(name: str) -> type[Platform] | None:
     return import_module(f"{__name__}.{name}").PLATFORM if name in NAMES else None
@@ -37,7 +39,7 @@ def bot(name: str, account: str) -> Platform | None:
     variable = token_variable(name, account)
     if name in NAMES and (token := environment.get(variable)):
         return _bot(name, token, environment.get(f"{name.upper()}_API_URL"), variable)
-    return None
+    return stand_ins.get(name)
 
 
 def accounts() -> list[tuple[str, str]]:

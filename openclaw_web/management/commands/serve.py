@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connection
 
+from feed.sign_in import links
 from lifecycle.management.base import migrate
 from openclaw_web import runtime
 
@@ -21,11 +22,14 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
         parser.add_argument("--port", type=int, default=settings.DEFAULT_PORT)
+        parser.add_argument("--demo", action="store_true", help="Replay sample agents in a throwaway home.")
         parser.add_argument("--no-worker", action="store_true", help="Leave the work to `worker` processes.")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["no_worker"] and not settings.REDIS_URL:
             raise CommandError("--no-worker needs REDIS_URL, or nothing could reach a worker.")
+        if options["demo"] != settings.DEMO:  # such as `--dem`, which would fill the real database
+            raise CommandError("Start the demo with `openclaw-web serve --demo`.")
         migrate()
         listener = _listen(options["host"], options["port"])
         _adopt_address(options["host"], listener.getsockname()[1])
@@ -42,8 +46,16 @@ class Command(BaseCommand):
             ws_ping_timeout=60,
         )
         config.load()
+        if options["demo"]:
+            from feed.demo import show
+
+            self.stdout.write("Making up a month of history…")
+            self.stdout.flush()
+            show.begin()
+        link = links.link_for(links.first_admin())
         runtime.start(serving=True, working=not options["no_worker"])
         self.stdout.write(f"openclaw-web is running at {settings.PUBLIC_URL}")
+        self.stdout.write(f"Sign in, once, within {links.MINUTES} minutes: {link}")
         self.stdout.flush()
         connection.close()
         gc.freeze()  # what is loaded by now stays for good, and need not be looked at in every collection

@@ -1,0 +1,1 @@
+"""The admin site: channels and their settings, agents, tokens, webhooks and users."""

@@ -1,0 +1,87 @@
+"""Channels and agents. Both appear by themselves when first seen."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+
+from feed.admin import settings_form
+from feed.admin.site import Section
+from lifecycle import channel_settings, db, environment
+from lifecycle.core.text import clip
+from lifecycle.models import Agent, Channel
+from narration.utility_model import UtilityModel
+
+
+class ChannelAdmin(Section):
+    about = "A channel inherits from its platform, and that from the defaults. Each appears here when it is first seen."
+    form = settings_form.LevelForm
+    list_display = ("level", "platform_name", "key", "set_here")
+    search_fields = ("name", "key", "platform")
+    ordering = ("platform", "name", "key")
+    actions = None
+    empty_value_display = ""
+
+    @admin.display(description="Level")
+    def level(self, row: Channel) -> str:
+        return settings_form.level_name(row)
+
+    @admin.display(description="Platform")
+    def platform_name(self, row: Channel) -> str:
+        return row.platform.capitalize()
+
+    @admin.display(description="Set here")
+    def set_here(self, row: Channel) -> str:
+        return clip(", ".join(f"{name}: {settings_form.describe(value)}" for name, value in row.overrides.items()), 120)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """The defaults and each platform are listed even before anything is set on them."""
+        platforms = {"", *Channel.objects.values_list("platform", flat=True).distinct()}
+        if missing := platforms - set(Channel.objects.filter(key="").values_list("platform", flat=True)):
+            with db.transaction():
+                Channel.objects.bulk_create([Channel(platform=name) for name in missing], ignore_conflicts=True)
+        return super().changelist_view(request, extra_context)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Channel | None = None) -> Any:
+        identity = ("platform", "key", "name") if obj is None else ("name",) if obj.key else ()
+        groups = {None: identity, **settings_form.GROUPS}
+        return [(title, {"fields": names}) for title, names in groups.items() if names]
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        response = super().render_change_form(request, context, *args, **kwargs)
+        if row := kwargs.get("obj"):
+            about = "A field left empty inherits. Changes apply at once, to open turns too."
+            response.context_data.update(title=settings_form.level_name(row), about=about)
+        return response
+
+    def has_delete_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
+        return obj is None or bool(obj.key)
+
+    def save_model(self, request: HttpRequest, obj: Channel, form: Any, change: bool) -> None:
+        obj.save(update_fields=["name"] if change else None)
+        channel_settings.configure(obj.platform, obj.key, form.changes)
+
+
+class AgentAdmin(Section):
+    about = "An agent is narrated only by a model named here or in a channel’s settings, never by its own."
+    list_display = ("name", "narrated_by", "address")
+    search_fields = ("name",)
+    ordering = ("name",)
+    actions = None
+
+    @admin.display(description="Utility model")
+    def narrated_by(self, agent: Agent) -> str:
+        return agent.utility_model or "From the channel’s settings, if any"
+
+    @admin.display(description="Address")
+    def address(self, agent: Agent) -> str:
+        if not agent.utility_model:
+            return ""
+        variable = UtilityModel(agent.utility_model, agent.utility_provider).url_variable
+        return variable if environment.get(variable) else f"⚠️ {variable} is not set"
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Agent | None = None) -> tuple[str, ...]:
+        return ("name",) if obj else ()  # turns refer to it
+
+    def get_fields(self, request: HttpRequest, obj: Agent | None = None) -> Any:
+        return ("name", "utility_model", "utility_provider")

@@ -1,0 +1,19 @@
+from django.contrib.auth.models import User
+from django.urls import path
+from django.views.generic import RedirectView
+
+from feed.admin import channels, integrations, users
+from feed.admin.site import site
+from feed.models import Webhook
+from lifecycle.models import Agent, Channel, Token
+
+site.register(Channel, channels.ChannelAdmin)
+site.register(Agent, channels.AgentAdmin)
+site.register(Token, integrations.TokenAdmin)
+site.register(Webhook, integrations.WebhookAdmin)
+site.register(User, users.UserAdmin)
+
+urlpatterns = [
+    path("admin", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/", site.urls),
+]

@@ -1,0 +1,29 @@
+"""Keeps the demo away from everything real. It runs before Django's settings are loaded, and imports nothing of it."""
+
+import atexit
+import os
+import re
+import shutil
+import signal
+import tempfile
+
+_REAL = re.compile(r"^(DATABASE_URL|REDIS_URL|OPENCLAW_WEB_SECRET_KEY)$|_BOT_TOKEN|_API_URL$|^UTILITY_MODEL")
+
+_homes: list[str] = []
+
+
+def enter() -> None:
+    for name in list(filter(_REAL.search, os.environ)):
+        del os.environ[name]
+    _homes.append(tempfile.mkdtemp(prefix="openclaw-web-demo-"))
+    os.environ["OPENCLAW_WEB_HOME"] = os.environ["OPENCLAW_WEB_DEMO"] = _homes[0]
+    os.environ["no_proxy"] = "*"  # its one call is to its own narrator
+    atexit.register(leave)
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # until the server takes the first two over
+        signal.signal(stop, lambda *_: (leave(), os._exit(0)))
+
+
+def leave() -> None:
+    """Removes only a folder that `enter` made."""
+    for home in _homes:
+        shutil.rmtree(home, ignore_errors=True)

@@ -1,0 +1,84 @@
+"""Writes a month of history through the ledger, oldest first."""
+
+import random
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import takewhile
+
+from cronsim import CronSim
+
+from feed.demo import script, stories
+from feed.demo.script import Ending
+from lifecycle import ledger
+from lifecycle.core.events import Event
+from lifecycle.ledger import jobs
+from lifecycle.models import Job, Turn
+
+DAYS = 30
+TURNS = 360
+RUNS = 24
+ENDINGS: dict[Ending, int] = {"answered": 86, "silent": 3, "cancelled": 2, "error": 4, "withheld": 3, "refused": 2}
+
+Entry = tuple[datetime, Callable[[], object]]
+
+
+def write(source: int, now: datetime, dice: random.Random) -> None:
+    entries = [*_turns(source, now, dice), *(entry for job in stories.JOBS for entry in _runs(source, job, now, dice))]
+    for _, act in sorted(entries, key=lambda entry: entry[0]):
+        act()
+    # Reacting to a month of messages would keep the workers from the live ones.
+    Turn.objects.filter(opened_at__lt=now - timedelta(hours=12)).update(unseen=False)
+
+
+def record(source: int, events: list[Event]) -> None:
+    """The first event is heard when it was sent, and the rest when the last one was."""
+    first, last = events[0].at, events[-1].at
+    assert first and last
+    with ledger.writing(source, first) as book:
+        book.record(events[:1])
+        book.now = max(book.now, last)
+        book.record(events[1:])
+
+
+def _turns(source: int, now: datetime, dice: random.Random) -> Iterator[Entry]:
+    planned: list[tuple[stories.Story, Ending, timedelta]] = [
+        (stories.BACKUP, "stalled", timedelta(minutes=7)),
+        (stories.TRAIN, "error", timedelta(hours=3)),
+        (stories.REFUND, "withheld", timedelta(hours=25)),
+    ]
+    for _ in range(TURNS):
+        ago = timedelta(days=DAYS * dice.random() ** 1.7, minutes=10)  # busier of late
+        ending = dice.choices(list(ENDINGS), list(ENDINGS.values()))[0] if ago.days else "answered"
+        planned.append((dice.choice(stories.STORIES), ending, ago))
+    for story, ending, ago in planned:
+        events = script.turn(story, ending, now - ago, dice, pace=dice.uniform(2, 7), live=False)
+        yield now - ago, partial(record, source, events)
+
+
+def _runs(source: int, job: stories.SampleJob, now: datetime, dice: random.Random) -> Iterator[Entry]:
+    earlier = CronSim(job.cron, now - timedelta(minutes=1), reverse=True)
+    times = list(takewhile(lambda at: (now - at).days < DAYS, (next(earlier) for _ in range(RUNS))))[::-1]
+    defined = times[0] - timedelta(minutes=1)
+    scheduled = script.event(defined, type="job.scheduled", job=job.name, name=job.name, cron=job.cron)
+    yield defined, partial(record, source, [scheduled])
+    for at in times:
+        outcome = job.last_run if at == times[-1] else dice.choices(["ok", "failed", "missed"], [30, 2, 1])[0]
+        if outcome == "missed":
+            yield at, partial(_miss, source, job, at)
+        else:
+            yield at, partial(record, source, run(job, at, dice, ok=outcome == "ok"))
+
+
+def run(job: stories.SampleJob, at: datetime, dice: random.Random, *, ok: bool) -> list[Event]:
+    result = {"summary": job.summary, "delivery": "delivered", "message": "1"} if ok else {"summary": job.error}
+    end = at + timedelta(seconds=dice.uniform(8, 40))
+    return [
+        script.event(at, type="job.started", job=job.name),
+        script.event(end, type="job.finished", job=job.name, ok=ok, **result),
+    ]
+
+
+def _miss(source: int, job: stories.SampleJob, at: datetime) -> None:
+    with ledger.writing(source, at + timedelta(seconds=30)) as book:
+        jobs.miss(book, Job.objects.get(key=job.name))

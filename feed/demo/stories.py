@@ -1,0 +1,154 @@
+"""What the sample agents are asked, and how they go about it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Tool(NamedTuple):
+    name: str
+    title: str
+    narration: str
+    error: str = "The call timed out."  # for the times that it fails
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    agent: str
+    chat: dict[str, Any]
+    request: str
+    tools: tuple[Tool, ...]
+    answer: str
+    subagents: tuple[tuple[str, str], ...] = ()  # task and summary
+
+
+OPS = {"platform": "discord", "channel": "1100000000000000001", "name": "#ops"}
+RELEASES = {"platform": "discord", "channel": "1100000000000000002", "name": "#releases"}
+RESEARCH = {"platform": "slack", "channel": "C05RESEARCH", "name": "#research"}
+SUPPORT = {"platform": "slack", "channel": "C05SUPPORT", "name": "#support"}
+DIRECT = {"platform": "telegram", "channel": "700000001", "direct": True}
+
+ROLLOUT = Story(
+    "ops",
+    OPS,
+    "Why did last night’s rollout stop at 40%?",
+    (
+        Tool("read", "Read rollout.yaml", "Reading the rollout plan to see what gates each stage."),
+        Tool("exec", "List failing pods", "Listing the pods that failed their health checks.", "Connection refused."),
+        Tool("web_fetch", "Fetch the status page", "Checking the status page for an outage that night.", "HTTP 503."),
+        Tool("exec", "Tail the deploy logs", "Reading the deploy logs around the time the rollout stopped."),
+        Tool("grep", "Search for “readiness”", "Looking for where the readiness timeout is set."),
+    ),
+    "The canary’s readiness probe timed out, so the rollout paused itself. The new build warms its cache for about "
+    "45 seconds, and the probe allows 30. Raising it to 60 lets the rollout continue.",
+)
+VENDORS = Story(
+    "research",
+    RESEARCH,
+    "Compare three managed Postgres hosts for us: price, backups and EU regions",
+    (
+        Tool("memory_search", "Search memory for our database size", "Looking up how large the database is today."),
+        Tool("web_search", "Search for managed Postgres hosts", "Choosing which hosts are worth comparing."),
+        Tool("write", "Write comparison.md", "Putting the findings into one table."),
+    ),
+    "All three have EU regions. The second is cheapest at our size, and the only one with 35 days of point-in-time "
+    "recovery in its base price. The full table is in comparison.md.",
+    (
+        ("Price each host at 200 GB with a standby", "They range from 310 to 540 a month."),
+        ("Check backup and recovery terms", "Point-in-time recovery covers 7, 35 and 14 days."),
+        ("List the EU regions of each host", "Each has at least two."),
+    ),
+)
+NOTES = Story(
+    "main",
+    RELEASES,
+    "Draft the release notes for 2.14",
+    (
+        Tool("exec", "List merged changes since 2.13", "Collecting what was merged since the last release."),
+        Tool("read", "Read CHANGELOG.md", "Reading earlier notes to match their tone."),
+        Tool("write", "Write notes-2.14.md", "Writing the notes, with the breaking change first."),
+    ),
+    "Version 2.14 adds saved filters and CSV export, and fixes nine bugs. One change is breaking: the v1 export "
+    "route is gone. The draft is in notes-2.14.md.",
+)
+REFUND = Story(
+    "support",
+    SUPPORT,
+    "Order 48213 was charged twice. Can you check and refund one?",
+    (
+        Tool("billing_lookup", "Look up order 48213", "Looking up the order and its payments.", "HTTP 429."),
+        Tool("billing_lookup", "Compare the two charges", "Comparing the two charges to see if one is a duplicate."),
+        Tool("read", "Read refund-policy.md", "Checking the refund policy before touching the charge."),
+    ),
+    "The second charge was a duplicate from a retried checkout. I have refunded it. Shall I email the customer too?",
+)
+BACKUP = Story(
+    "ops",
+    OPS,
+    "Restore yesterday’s backup into staging and check the row counts",
+    (
+        Tool("exec", "Find the latest backup", "Finding yesterday’s backup."),
+        Tool("exec", "Restore into staging", "Restoring the backup into staging.", "No space left on device."),
+        Tool("exec", "Compare row counts", "Comparing row counts with production."),
+    ),
+    "Staging now has yesterday’s data. All 42 tables match production as of the backup.",
+)
+FLAKY = Story(
+    "main",
+    OPS,
+    "The checkout test keeps failing in CI. Find out why",
+    (
+        Tool("web_fetch", "Fetch the last five CI runs", "Fetching recent CI runs to look for a pattern.", "HTTP 502."),
+        Tool("read", "Read test_checkout.py", "Reading the checkout test and its fixtures."),
+        Tool("exec", "Run the test 20 times", "Running the test repeatedly to make it fail.", "Exit code 1."),
+        Tool("edit", "Edit conftest.py", "Freezing the clock in the fixture, which depended on the date."),
+    ),
+    "It fails when a run crosses midnight UTC, because the coupon fixture expires “today”. I froze the clock in the "
+    "fixture, and it passed 20 runs in a row.",
+    (("Bisect the commits since the last green run", "No commit is to blame: old ones fail as well."),),
+)
+TICKETS = Story(
+    "support",
+    SUPPORT,
+    "Summarise this week’s tickets by theme",
+    (
+        Tool("helpdesk_search", "Fetch this week’s tickets", "Fetching this week’s tickets from the helpdesk."),
+        Tool("write", "Write themes.md", "Grouping the tickets into themes."),
+    ),
+    "There were 86 tickets: 31 about sign-in, 22 about invoices, 14 about exports and 19 others.",
+)
+TRAIN = Story(
+    "main",
+    DIRECT,
+    "Find me a train to Lyon on Friday morning",
+    (
+        Tool("web_search", "Search for Friday trains to Lyon", "Searching for trains to Lyon on Friday morning."),
+        Tool("browser", "Open the timetable", "Comparing departure times and fares.", "The page did not load."),
+    ),
+    "The 07:52 gets in at 09:56 and is the cheapest direct one. Do you want me to hold a seat?",
+)
+CERTIFICATE = Story(
+    "ops",
+    OPS,
+    "When does the API certificate expire?",
+    (Tool("exec", "Inspect the certificate", "Checking the certificate’s expiry date."),),
+    "In 61 days. It renews by itself 30 days before that.",
+)
+
+STORIES = (ROLLOUT, VENDORS, NOTES, REFUND, BACKUP, FLAKY, TICKETS, TRAIN, CERTIFICATE)
+
+
+class SampleJob(NamedTuple):
+    name: str
+    cron: str
+    summary: str
+    error: str
+    last_run: str = "ok"
+
+
+JOBS = (
+    SampleJob("Inbox triage", "*/5 * * * *", "Nothing urgent in 6 new emails.", "The mail server did not answer."),
+    SampleJob("Uptime check", "*/15 * * * *", "All 12 services answered.", "The billing service timed out."),
+    SampleJob("Morning briefing", "0 7 * * *", "Posted the day’s agenda.", "The calendar could not be read."),
+    SampleJob("Dependency audit", "30 2 * * *", "No new advisories.", "The advisory feed returned HTTP 503.", "failed"),
+    SampleJob("Weekly cost report", "0 9 * * 1", "Spending is 4% below last week.", "No data.", "missed"),
+)

@@ -1,0 +1,141 @@
+"""History, sub-agents and jobs."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import OuterRef, Q, QuerySet, Subquery, prefetch_related_objects
+
+from feed.access import Viewer, in_channel
+from feed.pages import marks, rows
+from feed.pages.page import Context, Visit
+from lifecycle.core.facts import NEVER
+from lifecycle.core.states import TROUBLED, WORKING, SubAgentState, TurnState
+from lifecycle.core.text import duration
+from lifecycle.models import Agent, Channel, Job, JobRun, Message, Turn
+
+MOST_WORDS = 8
+MOST_CHOICES = 300
+RUNS_SHOWN = 24
+
+OUTCOMES: dict[str, tuple[str, frozenset[TurnState]]] = {
+    "working": ("In progress", WORKING),
+    "trouble": ("Any trouble", TROUBLED),
+    **{
+        state: (label, frozenset({state}))
+        for state, label in (
+            (TurnState.RESPONDED, "Answered"),
+            (TurnState.TIMEOUT, "Stuck"),
+            (TurnState.ERROR, "Failed"),
+            (TurnState.UNDELIVERED, "Undelivered"),
+            (TurnState.SILENT, "No reply"),
+            (TurnState.CANCELLED, "Stopped"),
+        )
+    },
+}
+PERIODS = {
+    "1h": ("Last hour", timedelta(hours=1)),
+    "24h": ("Last 24 hours", timedelta(days=1)),
+    "7d": ("Last 7 days", timedelta(days=7)),
+}
+
+
+def history(visit: Visit) -> Context:
+    asked = {name: visit.asks(name) for name in ("q", "state", "agent", "channel", "period")}
+    page = rows.page_of(_matching(visit, asked), visit.query)
+    return {
+        "asked": asked,
+        "is_filtered": any(asked.values()),
+        "slice": page,
+        "rows": rows.turn_rows(page.rows),
+        "outcomes": OUTCOMES,
+        "periods": PERIODS,
+        "choices": lambda: _choices(visit.viewer),  # a live update leaves the form alone, and never calls this
+    }
+
+
+def _choices(viewer: Viewer) -> Context:
+    """Even the name of an agent or a channel is shown only to those who may see its turns."""
+    agents, channels = Agent.objects.all(), Channel.objects.exclude(key="")
+    if not viewer.sees_all:
+        recent = set(viewer.turns().order_by("-pk").values_list("agent", "platform", "channel")[:1000])
+        agents = agents.filter(name__in={agent for agent, _, _ in recent})
+        channels = channels.filter(key__in={key for *_, key in recent}, platform__in={row[1] for row in recent})
+    return {
+        "agents": agents.order_by("name").values_list("name", flat=True),
+        "channels": channels.filter(parent="").order_by("name", "key").values_list("key", "name")[:MOST_CHOICES],
+    }
+
+
+def _matching(visit: Visit, asked: dict[str, str]) -> QuerySet[Turn]:
+    turns = visit.viewer.turns()
+    if asked["agent"]:
+        turns = turns.filter(agent=asked["agent"])
+    if asked["channel"]:
+        turns = turns.filter(in_channel("", asked["channel"]))
+    if outcome := OUTCOMES.get(asked["state"]):
+        turns = turns.filter(state__in=outcome[1])
+    if period := PERIODS.get(asked["period"]):
+        turns = turns.filter(opened_at__gte=visit.now - period[1])
+    if not asked["q"]:
+        return turns
+    # A pasted link to a chat message ends in its id.
+    if by_id := list(Message.objects.filter(key=asked["q"].rpartition("/")[2] or "/").values_list("turn")[:50]):
+        return turns.filter(pk__in=[pk for (pk,) in by_id])
+    return turns.filter(*(Q(request__icontains=word) for word in asked["q"].split()[:MOST_WORDS]))
+
+
+def subagents(visit: Visit) -> Context:
+    state = visit.asks("state") if visit.asks("state") in set(SubAgentState) else ""
+    visible = visit.viewer.subagents()
+    page = rows.page_of(visible.filter(state=state) if state else visible, visit.query)
+    prefetch_related_objects(page.rows, "turn")
+    names = rows.Names(subagent.turn for subagent in page.rows)
+    return {
+        "state": state,
+        "states": list(SubAgentState),
+        "slice": page,
+        "rows": [
+            (row, marks.of_subagent(row.state, quiet=row.quiet), names.of(row.turn), rows.title_of(row.turn))
+            for row in page.rows
+        ],
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class JobRow:
+    job: Job
+    schedule: str
+    work: marks.Mark
+    reply: marks.Mark | None
+    last: JobRun | None
+    runs: list[tuple[str, datetime]]
+
+
+def jobs(visit: Visit) -> Context:
+    page = rows.page_of(visit.viewer.jobs(), visit.query, size=30)
+    prefetch_related_objects(page.rows, "source")
+    runs = _recent_runs(page.rows)
+    found = [_job_row(job, [run for run in runs if run.job_id == job.pk]) for job in page.rows]
+    found.sort(key=lambda row: (row.work.tone not in ("bad", "warn"), row.job.name.casefold()))
+    return {"slice": page, "rows": found}
+
+
+def _recent_runs(shown: list[Job]) -> list[JobRun]:
+    """The last few of each job, without reading the rest of a job that runs every minute."""
+    if not shown:
+        return []
+    earliest = JobRun.objects.filter(job=OuterRef("pk")).order_by("-at").values("at")[RUNS_SHOWN - 1 : RUNS_SHOWN]
+    starts = Job.objects.filter(pk__in=[job.pk for job in shown]).values_list("pk", Subquery(earliest))
+    recent = Q(*(Q(job=pk, at__gte=start or NEVER) for pk, start in starts), _connector=Q.OR)
+    return list(JobRun.objects.filter(recent).order_by("at", "pk"))
+
+
+def _job_row(job: Job, runs: list[JobRun]) -> JobRow:
+    last = runs[-1] if runs else None
+    if job.cron:
+        schedule = f"{job.cron} ({job.tz})"
+    else:
+        schedule = f"Every {duration(timedelta(seconds=job.every))}" if job.every else "Once"
+    reply = marks.DELIVERIES.get(last.delivery) if last else None
+    strip = [(run.state, run.at) for run in runs[-RUNS_SHOWN:]]
+    return JobRow(job, schedule, marks.of_job(job, has_run=bool(runs)), reply, last, strip)

@@ -1,0 +1,40 @@
+"""The smallest parts of a page, which templates and drawings share."""
+
+from datetime import datetime, timedelta
+from functools import cache
+
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from feed.pages.marks import Mark
+from lifecycle.core.text import duration
+
+
+@cache
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon {0}" aria-hidden="true"><use href="#i-{0}"/></svg>', name)
+
+
+@cache
+def mark(state: Mark | None) -> SafeString:
+    if state is None:
+        return mark_safe("<span></span>")
+    return format_html('<span class="mark {}">{}{}</span>', state.tone, icon(state.icon), state.label)
+
+
+def when(moment: datetime, style: str = "date") -> SafeString:
+    """In UTC. The browser rewrites it in its own zone and in this style: date, exact, relative or elapsed."""
+    written = moment.isoformat(timespec="milliseconds")
+    return mark_safe(f'<time datetime="{written}" data-style="{style}">{written[11:16]} UTC</time>')
+
+
+def span(length: timedelta) -> str:
+    seconds = length.total_seconds()
+    if 0 < seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    return f"{seconds:.1f}".removesuffix(".0") + "s" if 0 < seconds < 10 else duration(length)
+
+
+def took(start: datetime, end: datetime | None) -> str:
+    """A running clock until there is an end."""
+    return span(end - start) if end else when(start, "elapsed")

@@ -1,0 +1,113 @@
+"""What the lists have in common: channel names, a turn as one row, and paging."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from django.db.models import Model, QuerySet
+from django.http import QueryDict
+
+from feed.pages import marks
+from lifecycle.core import wording
+from lifecycle.core.facts import Child
+from lifecycle.core.states import WORKING
+from lifecycle.core.text import one_line
+from lifecycle.models import Channel, Turn
+from lifecycle.models.common import InChat
+from narration.core import drafts
+from narration.models import Draft
+
+PAGE_SIZE = 40
+SUBAGENTS_SHOWN = 4
+
+M = TypeVar("M", bound=Model)
+
+
+class Names:
+    """What people call the chats of some rows, fetched in one query."""
+
+    def __init__(self, rows: Iterable[InChat]) -> None:
+        found = Channel.objects.filter(key__in={row.channel for row in rows}).values_list("platform", "key", "name")
+        self._names = {(platform, key): name for platform, key, name in found}
+
+    def of(self, row: InChat) -> str:
+        if not row.platform:
+            return "No chat"
+        name = self._names.get((row.platform, row.channel)) or ("Direct message" if row.direct else row.channel)
+        return f"{name} (thread)" if row.thread else name
+
+
+@dataclass(slots=True)
+class TurnRow:
+    turn: Turn
+    title: str
+    where: str
+    work: marks.Mark
+    reply: marks.Mark
+    says: str = ""
+    children: list[tuple[marks.Mark, str]] = field(default_factory=list)
+    more_children: int = 0
+
+
+def title_of(turn: Turn) -> str:
+    return one_line(turn.request, 200) or "A request with no text"
+
+
+def turn_rows(turns: Sequence[Turn]) -> list[TurnRow]:
+    names = Names(turns)
+    return [TurnRow(t, title_of(t), names.of(t), marks.of_work(t), marks.of_reply(t)) for t in turns]
+
+
+def explained_rows(turns: Sequence[Turn]) -> list[TurnRow]:
+    """With what each is doing or what went wrong, and its sub-agents."""
+    rows = turn_rows(turns)
+    narrations = defaultdict(str, {draft.pk: draft.current_narration for draft in Draft.objects.filter(turn__in=turns)})
+    for row in rows:
+        turn, facts = row.turn, row.turn.facts
+        cause = one_line(wording.cause(facts, turn.state, turn.reason), 300)
+        row.says = f"{turn.explanation.removesuffix(' Please ask again.')} {cause}".strip()
+        if turn.state in WORKING and not row.says:
+            row.says = narrations[turn.pk] or "".join(drafts.tool_lines(facts)[-1:])
+        if turn.is_open:
+            children = sorted(facts.children.values(), key=lambda child: (child.ok is not None, child.at))
+            row.children = [_child_line(child) for child in children[:SUBAGENTS_SHOWN]]
+            row.more_children = len(children) - len(row.children)
+    return rows
+
+
+def _child_line(child: Child) -> tuple[marks.Mark, str]:
+    return marks.of_subagent(child.state, quiet=child.quiet), one_line(child.task or "A sub-agent", 200)
+
+
+@dataclass(frozen=True, slots=True)
+class Slice(Generic[M]):
+    rows: list[M]
+    older: str  # a query string, or empty where there is no such page
+    newest: str
+
+
+def newest(rows: QuerySet[M], most: int) -> list[M]:
+    """The ids are sorted within an index. Sorting whole rows would read every one that matches."""
+    ids = rows.order_by("-pk").values("pk")[:most]
+    return list(rows.model._default_manager.filter(pk__in=ids).order_by("-pk"))
+
+
+def page_of(rows: QuerySet[M], query: QueryDict, size: int = PAGE_SIZE) -> Slice[M]:
+    """Paged by id, so that a page costs the same however far back it is, and new rows do not shift it."""
+    before = whole_number(query, "before")
+    found = newest(rows.filter(pk__lt=before) if before else rows, size + 1)
+    older = changed(query, before=found[size - 1].pk) if len(found) > size else ""
+    return Slice(found[:size], older, changed(query, before=None) if before else "")
+
+
+def whole_number(query: QueryDict, name: str) -> int | None:
+    value = query.get(name, "")
+    return int(value) if value.isdecimal() and len(value) < 18 else None
+
+
+def changed(query: QueryDict, **changes: Any) -> str:
+    """The same query string with some values replaced. None drops one."""
+    result = QueryDict(mutable=True)
+    result.update({name: str(value) for name, value in {**query.dict(), **changes}.items() if value not in (None, "")})
+    return f"?{result.urlencode()}"

@@ -1,0 +1,57 @@
+"""Keeps an open page current. It renders the page afresh, so reconnecting is all that catching up takes."""
+
+import asyncio
+import time
+
+from django.http import Http404, QueryDict, parse_cookie
+from django.urls import Resolver404, resolve
+
+from feed.access import Viewer
+from feed.live.consumer import LiveConsumer
+from feed.live.news import News
+from feed.pages.page import Page, Visit
+
+# However busy the agents are, an open page takes at most a third of one thread from them.
+REST_PER_SECOND_OF_WORK = 2
+LONGEST_REST = 1.0
+GONE = 4404
+
+
+class PageConsumer(LiveConsumer):
+    _sent = ""
+    _free_at = 0.0
+
+    async def prepare(self) -> bool:
+        self._path = f"/{self.scope['url_route']['kwargs']['path']}"
+        self._zone = parse_cookie(dict(self.scope["headers"]).get(b"cookie", b"").decode("latin-1")).get("zone", "")
+        try:
+            match = resolve(self._path)
+        except Resolver404:
+            return False
+        if not isinstance(match.func, Page):
+            return False
+        self._page = match.func
+        self._turn = match.kwargs["turn_id"] if match.url_name == "turn" else None
+        return True
+
+    async def refresh(self, news: News) -> None:
+        began = time.monotonic()
+        if began < self._free_at or (self._turn and not news.touches(self._turn)):
+            return
+        html = await news.once(_render, self.viewer, self._path, self.query.urlencode(), self._zone)
+        work, self._free_at = time.monotonic() - began, began + self._page.rest
+        if html is None:
+            await self.close(GONE)
+        elif html != self._sent:
+            self._sent = html
+            await self.push(html)
+        await asyncio.sleep(min(work * REST_PER_SECOND_OF_WORK, LONGEST_REST))
+
+
+def _render(viewer: Viewer, path: str, query: str, zone: str) -> str | None:
+    match = resolve(path)
+    assert isinstance(match.func, Page)
+    try:
+        return match.func.update(Visit.of(viewer, QueryDict(query), zone), match.kwargs)
+    except Http404:
+        return None

@@ -1,0 +1,1 @@
+"""How people get into the dashboard: by a one-time link, or by a password."""

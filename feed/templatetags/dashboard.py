@@ -1,0 +1,33 @@
+from django import template
+from django.conf import settings
+
+from feed.pages import drawings, parts
+from lifecycle.core import text
+
+LONGEST_TEXT = 4000
+
+register = template.Library()
+for tag in (parts.icon, parts.took, drawings.plot, drawings.table, drawings.spark, drawings.strip, drawings.timeline):
+    register.simple_tag(tag)
+for function in (parts.mark, parts.when, text.clip, text.count):
+    register.filter(function.__name__, function)
+
+
+@register.filter
+def excerpt(words: str) -> str:
+    return text.clip(words.strip(), LONGEST_TEXT)
+
+
+@register.filter
+def is_long(words: str) -> bool:
+    return len(words) > LONGEST_TEXT
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.simple_tag
+def is_demo() -> bool:
+    return settings.DEMO
