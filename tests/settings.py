@@ -14,3 +14,6 @@ atexit.register(shutil.rmtree, os.environ["OPENCLAW_WEB_HOME"], ignore_errors=Tr
 from openclaw_web.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+if "sqlite" in DATABASES["default"]["ENGINE"]:  # noqa: F405  # sockets read from other threads, so not in memory
+    DATABASES["default"]["TEST"] = {"NAME": HOME / "tests.sqlite3"}  # noqa: F405

@@ -1,6 +1,7 @@
 """Makes one signed call, on the network loop."""
 
 import asyncio
+import atexit
 import time
 from functools import cache
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from standardwebhooks import Webhook as Signer
 
 from feed.webhooks import addresses
 from lifecycle import clock
+from lifecycle.background import network
 from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.core.text import storable
 
@@ -52,9 +54,11 @@ async def post(url: str, secret: str, key: str, body: str) -> Outcome:
 
 @cache
 def _session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
+    session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, socket_factory=addresses.open_socket),  # the caller sets the limit
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "openclaw-web"},
         auto_decompress=False,
     )
+    atexit.register(lambda: network.start(session.close()).result())
+    return session
