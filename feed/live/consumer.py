@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import logging
+import math
+import time
 from typing import Any
 
 from channels.generic.websocket import AsyncWebsocketConsumer
@@ -25,10 +27,6 @@ TOO_SLOW = 1013
 ACCESS_CHANGED = 4403
 
 
-class TooSlowError(Exception):
-    pass
-
-
 class LiveConsumer(AsyncWebsocketConsumer):
     """A subclass writes `refresh`, which reads with `news.once` as `self.viewer`, and sends with `push`."""
 
@@ -36,6 +34,7 @@ class LiveConsumer(AsyncWebsocketConsumer):
     viewer: Viewer
     query: QueryDict
     _pump: asyncio.Task[None] | None = None
+    _sending_since = math.inf
 
     async def prepare(self) -> bool:
         """Runs once the viewer is known, before the socket is accepted. False refuses it."""
@@ -50,11 +49,9 @@ class LiveConsumer(AsyncWebsocketConsumer):
         self._inbox.put(news or News(everything=True))
 
     async def push(self, text: str) -> None:
-        try:
-            async with asyncio.timeout(SEND_SECONDS):
-                await self.send(text)
-        except TimeoutError:
-            raise TooSlowError from None
+        self._sending_since = time.monotonic()
+        await self.send(text)
+        self._sending_since = math.inf
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         self._inbox = Inbox()
@@ -79,19 +76,26 @@ class LiveConsumer(AsyncWebsocketConsumer):
         self._pump = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
+        following = asyncio.create_task(self._follow())
         try:
-            await self._follow()
-            code, reason = ACCESS_CHANGED, "Your access has changed."
-        except TooSlowError:
-            code, reason = TOO_SLOW, "The socket was not being read."
-        except OSError:
-            return  # the other end has gone
-        except Exception:
-            log.exception("A socket failed")
-            code, reason = FAULT, ""
-        hub.leave(self._inbox)
-        with contextlib.suppress(OSError):
+            code, reason = await self._supervise(following)
+        finally:
+            following.cancel()
+            hub.leave(self._inbox)
+        with contextlib.suppress(OSError):  # the other end has gone
             await self.close(code, reason)
+
+    async def _supervise(self, following: asyncio.Task[None]) -> tuple[int, str]:
+        """Return why the socket must close. A look now and then costs far less than a timeout on every send."""
+        while not following.done():
+            if time.monotonic() - self._sending_since >= SEND_SECONDS:
+                return TOO_SLOW, "The socket was not being read."
+            await asyncio.wait([following], timeout=SEND_SECONDS)
+        if not (error := following.exception()):
+            return ACCESS_CHANGED, "Your access has changed."
+        if not isinstance(error, OSError):
+            log.error("A socket failed", exc_info=error)
+        return FAULT, ""
 
     async def _follow(self) -> None:
         """Returns when the viewer is no longer who they were."""

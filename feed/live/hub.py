@@ -9,6 +9,8 @@ from feed.live.news import News
 GATHER_SECONDS = 0.04
 # News can be lost, so this often everyone looks for themselves.
 REREAD_SECONDS = 5.0
+# A few sockets go first, so that the crowd finds its reads done and is woken once instead of twice.
+SCOUTS, SCOUT_SECONDS = 20, 0.05
 
 
 class Inbox:
@@ -54,7 +56,10 @@ class Hub:
     async def _share(self) -> None:
         while True:
             news = await self._incoming.take()
-            for inbox in self._inboxes:
+            for index, inbox in enumerate(list(self._inboxes)):
+                if index == SCOUTS:
+                    await asyncio.sleep(0)
+                    await news.reads_done(within=SCOUT_SECONDS)
                 inbox.put(news)
             await asyncio.sleep(GATHER_SECONDS)
 

@@ -41,7 +41,12 @@ class News:
 
     async def once(self, function: Callable[..., T], *args: Hashable) -> T:
         """`read`, but all sockets that ask the same of this news share one call. Pass a plain function."""
-        if (key := (function, args)) not in self._reads:
-            self._reads[key] = asyncio.create_task(read(function, *args))
-        result: T = await asyncio.shield(self._reads[key])
+        if not (shared := self._reads.get((function, args))):
+            shared = self._reads[function, args] = asyncio.create_task(read(function, *args))
+        result: T = shared.result() if shared.done() else await asyncio.shield(shared)
         return result
+
+    async def reads_done(self, within: float) -> None:
+        """Wait for the reads that have been asked for so far."""
+        if self._reads:
+            await asyncio.wait(self._reads.values(), timeout=within)
