@@ -63,6 +63,7 @@ def play(product, ports, case, chance):
                 if product.ingest.post(url, json={"events": events}).status_code == 202:
                     return True
             time.sleep(0.5)
+            return False
 
         assert eventually(accepted, POST_SECONDS), "no process took the events"
         time.sleep(chance.uniform(0.2, 1.5))
