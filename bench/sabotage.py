@@ -13,9 +13,9 @@ from openclaw_web.cli import main
 
 
 def without_nonces():
-    from narration import sender
+    from narration import attempts
 
-    sender._nonce = lambda delivery: secrets.token_hex(8)
+    attempts._nonce = lambda delivery: secrets.token_hex(8)
 
 
 def without_the_sweep():

@@ -13,9 +13,10 @@ class Change:
     turns: set[int] = field(default_factory=set)
     moved: set[int] = field(default_factory=set)  # turns where more happened than another step of work
     restyled: set[int] = field(default_factory=set)  # turns whose narration, draft or reactions changed
-    sendable: set[int] = field(default_factory=set)  # deliveries that became due
-    channels: set[int] = field(default_factory=set)  # seen for the first time
+    undescribed: bool = False  # a channel was seen whose name and parent we do not know
     activity: bool = False
+    narrated: bool = False  # a draft has new words to show
+    sendable: bool = False  # a delivery became due
 
 
 # Sent with `change`, on the writer's thread and inside its request: receivers only nudge.

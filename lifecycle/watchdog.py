@@ -1,22 +1,19 @@
 """Acts on deadlines that have passed: a silent turn or source, a missed job, a report that never came."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import OperationalError
 from django.db.models import QuerySet
 
 from lifecycle import db, ledger
+from lifecycle.background import batches
 from lifecycle.background.sweeps import sweep
 from lifecycle.core import facts, verdict
 from lifecycle.core.states import OPEN, WORKING, TurnState
 from lifecycle.ledger import Ledger, deliveries, health, jobs
 from lifecycle.models import Delivery, Job, Pulse, Source, Turn
-
-log = logging.getLogger(__name__)
 
 AT_ONCE = 200
 PULSE_EVERY = timedelta(seconds=1)
@@ -41,22 +38,17 @@ def _handle(rows: QuerySet[Any], deadline: str, act: Callable[[Ledger, QuerySet[
     due, by_source = rows.filter(**{f"{deadline}__lte": now}), defaultdict(list)
     for pk, source in due.order_by(deadline).values_list("pk", "source")[:AT_ONCE]:
         by_source[source].append(pk)
-    work = list(by_source.items())
-    while work:
-        source, ids = work.pop()
-        try:
+    for source, ids in by_source.items():
+
+        def act_on(ids: list[int], source: int = source) -> None:
             with ledger.writing(source, now) as book:
                 act(book, due.filter(pk__in=ids))
-        except OperationalError:
-            raise
-        except Exception:
-            # One bad row must not keep the rest from their deadlines.
-            if len(ids) > 1:
-                work += [(source, [pk]) for pk in ids]
-                continue
-            log.exception("%s %s is put off for an hour", rows.model.__name__, ids[0])
+
+        def put_off(pk: int, source: int = source) -> None:
             with ledger.writing(source, now):
-                due.filter(pk__in=ids).update(**{deadline: now + timedelta(hours=1)})
+                due.filter(pk=pk).update(**{deadline: now + batches.PUT_OFF_FOR})
+
+        batches.handle(ids, act_on, put_off)
 
 
 def _presume(book: Ledger, due: QuerySet[Delivery]) -> None:

@@ -1,33 +1,56 @@
 """Learns what people call a channel and, for a thread, whose settings it inherits."""
 
+import asyncio
+from datetime import timedelta
+
 from celery import shared_task
 
 from lifecycle import clock, db
+from lifecycle.background import network
 from lifecycle.background.nudges import nudge
 from lifecycle.core.events import Chat
 from lifecycle.models import Channel
-from narration import pacing, platforms
+from narration import platforms
 from narration.core.calls import Call, PlatformError
-from narration.platforms.base import ChatInfo
+from narration.pacing import pacing
+from narration.platforms.base import ChatInfo, Platform
+
+# Few enough to leave most of a platform's allowance to the chats themselves.
+AT_ONCE = 5
+REST = timedelta(seconds=0.5)
 
 
 @shared_task
-def describe_channel(channel_id: int) -> None:
-    """After a passing fault, the channel's next message asks again."""
-    row = Channel.objects.filter(pk=channel_id, described=False).first()
-    if not (row and (bot := platforms.bot(row.platform, row.account))):
-        return
-    chat = Chat(platform=row.platform, channel=row.key, account=row.account)
-    with db.transaction():
-        free_at = pacing.take(bot, chat, Call.READ, clock.now())
-    if free_at:
-        nudge(describe_channel, channel_id, at=free_at)
-        return
-    try:
-        info = platforms.call(bot.describe(chat))
-    except PlatformError as error:
-        if error.failure.passes:
-            return
-        info = ChatInfo()
-    with db.transaction():
-        Channel.objects.filter(pk=row.pk).update(name=row.name or info.name[:255], parent=info.parent, described=True)
+def describe_channels() -> None:
+    """After a passing fault, a channel's next message asks again."""
+    now, asking = clock.now(), {}
+    with db.transaction(), pacing(now) as pacer:
+        unknown = Channel.objects.filter(described=False, ask_at__lte=now).select_for_update(skip_locked=True)
+        rows = list(unknown.order_by("ask_at")[:AT_ONCE])
+        for row in rows:
+            chat, bot = (
+                Chat(platform=row.platform, channel=row.key, account=row.account),
+                platforms.bot(row.platform, row.account),
+            )
+            if bot and not pacer.take(bot, chat, Call.READ):
+                asking[row] = bot, chat
+            if row in asking or not bot:
+                Channel.objects.filter(pk=row.pk).update(ask_at=None)
+    for row, info in zip(asking, network.wait(_describe(list(asking.values()))), strict=True):
+        if info:
+            with db.transaction():
+                Channel.objects.filter(pk=row.pk).update(
+                    name=row.name or info.name[:255], parent=info.parent, described=True
+                )
+    if len(rows) == AT_ONCE or len(asking) < len(rows):
+        nudge(describe_channels, at=now + REST)
+
+
+async def _describe(chats: list[tuple[Platform, Chat]]) -> list[ChatInfo | None]:
+    async def one(bot: Platform, chat: Chat) -> ChatInfo | None:
+        try:
+            return await platforms.bounded(bot.describe(chat))
+        except PlatformError as error:
+            return None if error.failure.passes else ChatInfo()
+
+    return await asyncio.gather(*(one(*chat) for chat in chats))

@@ -1,25 +1,24 @@
 """Turns news from the ledger into tasks, and sweeps up whatever a lost nudge left behind."""
 
+import contextlib
 from datetime import datetime, timedelta
 from typing import Any
 
-from celery import shared_task
 from django.dispatch import receiver
 
-from lifecycle import clock, db, signals
+from lifecycle import signals
 from lifecycle.background.nudges import nudge
 from lifecycle.background.sweeps import sweep
-from lifecycle.models import Delivery, Turn
-from narration.channels import describe_channel
+from lifecycle.models import Channel, Delivery, Turn
+from narration import platforms
+from narration.channels import describe_channels
+from narration.core.calls import PlatformError
 from narration.models import Draft
-from narration.narrator import follow_up, narrate
+from narration.narrator import narrate
 from narration.reconciler import reconcile
 from narration.sender import deliver
-from narration.stage import staged
+from narration.utility_model import UtilityModel
 
-AT_ONCE = 200
-# A few turns each get a task at once. More than that are cheaper to look at together.
-FEW = 3
 # A stream of tool calls is looked at this often, however fast it comes.
 GATHER_SECONDS = 0.2
 # By then, a nudge that has not been acted on was lost.
@@ -28,42 +27,42 @@ OVERLOOKED = timedelta(seconds=0.3)
 
 @receiver(signals.changed)
 def on_change(change: signals.Change, **_: Any) -> None:
-    for delivery_id in change.sendable:
-        nudge(deliver, delivery_id)
-    if len(change.moved) <= FEW and not change.sendable:
-        for turn_id in change.moved:
-            nudge(reconcile, turn_id)
-    if change.turns:
-        nudge(catch_up, after=GATHER_SECONDS / 4 if change.moved else GATHER_SECONDS)
-    for channel_id in change.channels:
-        nudge(describe_channel, channel_id, after=GATHER_SECONDS)
-
-
-@shared_task
-def catch_up() -> None:
-    """Work out what each changed turn needs, and when."""
-    with db.transaction():
-        unseen = Turn.objects.filter(unseen=True).select_for_update(skip_locked=True, no_key=True)
-        if not (ids := list(unseen.values_list("pk", flat=True)[:AT_ONCE])):
-            return
-        Turn.objects.filter(pk__in=ids).update(unseen=False)
-        with staged(ids, clock.now()) as stages:
-            pass
-    for stage in stages:
-        follow_up(stage)
-    if len(ids) == AT_ONCE:
-        nudge(catch_up, after=GATHER_SECONDS / 4)
+    if change.sendable:
+        nudge(deliver)
+    if change.narrated or (change.moved and not change.sendable):
+        nudge(reconcile)
+    elif change.turns:
+        nudge(reconcile, after=GATHER_SECONDS)
+    if change.undescribed:
+        nudge(describe_channels, after=GATHER_SECONDS)
+    if change.narrated:
+        nudge(narrate)
 
 
 @sweep(every=1)
 def find_overlooked(now: datetime) -> None:
-    if Turn.objects.filter(unseen=True).exists():
-        nudge(catch_up, after=GATHER_SECONDS)
-    for task, rows, deadline in (
-        (deliver, Delivery.objects, "due_at"),
-        (reconcile, Draft.objects, "due_at"),
-        (narrate, Draft.objects, "narrate_at"),
-    ):
-        due = rows.filter(**{f"{deadline}__lte": now - OVERLOOKED}).order_by(deadline)
-        for pk in due.values_list("pk", flat=True)[:AT_ONCE]:
-            nudge(task, pk)
+    overlooked = now - OVERLOOKED
+    if Delivery.objects.filter(due_at__lte=overlooked).exists():
+        nudge(deliver)
+    if Draft.objects.filter(due_at__lte=overlooked).exists():
+        nudge(reconcile)
+    elif Turn.objects.filter(unseen=True).exists():
+        nudge(reconcile, after=GATHER_SECONDS)
+    if Draft.objects.filter(narrate_at__lte=overlooked).exists():
+        nudge(narrate)
+
+
+@sweep(every=5)
+def find_undescribed(now: datetime) -> None:
+    if Channel.objects.filter(ask_at__lte=now - OVERLOOKED).exists():
+        nudge(describe_channels)
+
+
+def warm_up() -> None:
+    """Load the client libraries and log the bots in, so that the first turn need not wait for that."""
+    for account in platforms.accounts():
+        if bot := platforms.bot(*account):
+            with contextlib.suppress(PlatformError):
+                platforms.call(bot.identify())
+    with contextlib.suppress(LookupError, ValueError):
+        UtilityModel("").client()

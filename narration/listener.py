@@ -17,8 +17,9 @@ from lifecycle.core.events import Chat
 from lifecycle.core.states import DeliveryKind, TurnState
 from lifecycle.ledger import deliveries
 from lifecycle.models import Delivery, Message, Source, Turn
-from narration import pacing, platforms
+from narration import platforms
 from narration.core.calls import Call
+from narration.pacing import pacing
 from narration.platforms.base import Mention, Platform
 
 log = logging.getLogger(__name__)
@@ -43,8 +44,8 @@ def keep_listening(now: datetime) -> None:
             del _listening[bot]
     for bot in bots.keys() - _listening.keys():
         platform, _ = bots[bot]
-        with db.transaction():
-            too_often = pacing.take(bot, Chat(platform=platform, channel="gateway"), Call.LISTEN, now)
+        with db.transaction(), pacing(now) as pacer:
+            too_often = pacer.take(bot, Chat(platform=platform, channel="gateway"), Call.LISTEN)
         if not too_often:
             _listening[bot] = network.start(_listen(bot, platform)), now
 

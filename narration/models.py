@@ -55,6 +55,7 @@ class Pace(models.Model):
 
     key = models.CharField(max_length=600, primary_key=True)
     paused_until = models.DateTimeField(null=True, blank=True)
+    line_ends_at = models.DateTimeField(null=True, blank=True)  # the latest time that a waiting call was given
     calls = models.JSONField(default=dict)  # for each budget, the Unix times of the latest calls
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Loads turns with all that decides what their chats show, and works out when each next needs a worker."""
+"""Loads turns with all that decides what their chats show."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -10,7 +10,7 @@ from lifecycle import db
 from lifecycle.channel_settings import Levels
 from lifecycle.core.settings import Settings
 from lifecycle.models import Agent, Message, Turn
-from narration import leases, platforms, utility_model
+from narration import platforms, utility_model
 from narration.core import narrating, reconciling
 from narration.core.drafts import Scene
 from narration.models import Draft
@@ -19,6 +19,7 @@ from narration.utility_model import UtilityModel
 
 # Each joined message gets its own reaction, up to a point.
 MOST_REACTED_TO = 20
+LOCK = "drafts"
 
 
 @dataclass(slots=True)
@@ -29,7 +30,6 @@ class Stage:
     messages: list[str]
     bot: Platform | None
     model: UtilityModel | None
-    postponed: datetime | None = None  # its calls must wait until then
 
     def plan(self, now: datetime) -> reconciling.Plan:
         if self.bot is None:
@@ -44,29 +44,28 @@ class Stage:
 
 @contextmanager
 def staged(turn_ids: Collection[int], now: datetime) -> Iterator[list[Stage]]:
-    """A transaction that holds these turns' drafts. At its end they are saved, each with its next due times."""
-    with db.transaction():
+    """A transaction over these turns' drafts. At its end they are saved, each with when it next needs the model."""
+    with db.transaction(LOCK):
         stages = _load(turn_ids)
         yield stages
         for stage in stages:
-            draft = stage.draft
-            if not leases.is_held(draft, now):
-                draft.holder, draft.due_at = "", stage.postponed or stage.plan(now).due(now)
-            draft.narrate_at = stage.narration_due(now)
-            draft.store_record()
+            stage.draft.narrate_at = stage.narration_due(now)
+            stage.draft.store_record()
         columns = ("narration", "problem", "record", "due_at", "holder", "narrate_at")
         db.update_rows([stage.draft for stage in stages], columns)
 
 
+def mark_due(turn_ids: Collection[int], now: datetime) -> None:
+    """Have these turns compared with their chats again. A draft that is held will be, once its call is back."""
+    existing = set(Draft.objects.filter(pk__in=turn_ids).values_list("pk", flat=True))
+    Draft.objects.bulk_create(Draft(pk=pk, due_at=now) for pk in turn_ids if pk not in existing)
+    if existing:
+        Draft.objects.filter(pk__in=existing, holder="").update(due_at=now)
+
+
 def _load(turn_ids: Collection[int]) -> list[Stage]:
-    # The drafts are locked before the turns are read, so whoever writes last has seen the newest turn.
-    locked = Draft.objects.select_for_update().filter(pk__in=turn_ids).order_by("pk")
-    drafts = {draft.pk: draft for draft in locked}
-    if missing := set(turn_ids) - drafts.keys():
-        still_there = Turn.objects.filter(pk__in=missing).order_by("pk").values_list("pk", flat=True)
-        Draft.objects.bulk_create([Draft(pk=pk) for pk in still_there], ignore_conflicts=True)
-        drafts = {draft.pk: draft for draft in locked.all()}
-    turns = list(Turn.objects.filter(pk__in=drafts))
+    drafts = Draft.objects.select_related("turn").in_bulk(turn_ids)
+    turns = [draft.turn for draft in drafts.values()]
     levels = Levels((turn.platform, turn.channel) for turn in turns)
     bots = {account: platforms.bot(*account) for account in {(turn.platform, turn.account) for turn in turns}}
     agents = {agent.name: agent for agent in Agent.objects.filter(name__in={turn.agent for turn in turns})}

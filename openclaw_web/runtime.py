@@ -12,7 +12,7 @@ from celery.worker import state
 
 from feed.demo import isolation
 from lifecycle.background import nudges, sweeps
-from narration import listener
+from narration import dispatch, listener, rounds
 from openclaw_web.celery import app
 
 DRAIN_SECONDS = 3
@@ -28,11 +28,13 @@ def start(*, serving: bool, working: bool) -> None:
             without_gossip=True, without_mingle=True, without_heartbeat=True, use_eventloop=False
         )
         _spawn("worker", worker.start)
+        _spawn("warm-up", dispatch.warm_up)
 
 
 def stop() -> NoReturn:
     """Give calls in flight a moment to land and be recorded. The rest waits in the database for the next process."""
     _stopping.set()
+    rounds.stopping.set()
     listener.stop_listening()
     deadline = time.monotonic() + DRAIN_SECONDS
     while state.reserved_requests and time.monotonic() < deadline:

@@ -136,5 +136,6 @@ LOGGING = {
         "django.request": {"level": "ERROR"},
         "channels_redis.pubsub": {"level": "CRITICAL"},  # a traceback a second while Redis is down
         "discord.client": {"level": "ERROR"},
+        "discord.state": {"level": "ERROR"},
     },
 }

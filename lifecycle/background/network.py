@@ -2,15 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from concurrent import futures
 from typing import Any, TypeVar
 
 from django.db import close_old_connections, connection
 
 T = TypeVar("T")
-
-KEEPALIVE_SECONDS = 2
 
 _loop = asyncio.new_event_loop()
 threading.Thread(target=_loop.run_forever, name="network", daemon=True).start()
@@ -21,12 +19,9 @@ def start(call: Coroutine[Any, Any, T]) -> futures.Future[T]:
     return asyncio.run_coroutine_threadsafe(call, _loop)
 
 
-def wait(call: Coroutine[Any, Any, T], keepalive: Callable[[], object] = lambda: None) -> T:
-    """Make a call, and meanwhile give this thread's database connection back and call `keepalive` now and then."""
+def wait(call: Coroutine[Any, Any, T]) -> T:
+    """Make a call, and meanwhile give this thread's database connection back to the pool."""
     future = start(call)
-    while True:
-        if not connection.in_atomic_block:
-            close_old_connections()
-        if futures.wait([future], KEEPALIVE_SECONDS).done:
-            return future.result()
-        keepalive()
+    if not connection.in_atomic_block:
+        close_old_connections()
+    return future.result()

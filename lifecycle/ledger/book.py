@@ -40,6 +40,9 @@ class Book:
         """This source's turns that match, as the copies that will be judged and saved."""
         return self.keep(Turn.objects.filter(source=self.source_id, **conditions))
 
+    def turn(self, pk: int) -> Turn:
+        return next((turn for turn in self.turns.values() if turn.pk == pk), None) or self.open_turns(pk=pk)[0]
+
     def keep(self, turns: Iterable[Turn]) -> list[Turn]:
         return [self.turns.setdefault(turn.key, turn) for turn in turns]
 

@@ -61,7 +61,7 @@ def post(chat: Chat, kind: DeliveryKind, text: str, now: datetime, *, key: str =
     delivery.move_to(chat)
     delivery.queue(now)
     delivery.save()
-    signals.announce(signals.Change(sendable={delivery.pk}))
+    signals.announce(signals.Change(sendable=True))
     return delivery
 
 
@@ -87,7 +87,7 @@ def save(book: Book, delivery: Delivery) -> None:
         _mark(delivery, book.now)
     delivery.save()
     if delivery.due_at and delivery.due_at <= book.now:
-        book.change.sendable.add(delivery.pk)
+        book.change.sendable = True
     if turn := _turn_of(book, delivery):
         book.moved(turn)
         if delivery.from_agent and not delivery.proactive:
@@ -105,8 +105,7 @@ def save(book: Book, delivery: Delivery) -> None:
 def _turn_of(book: Book, delivery: Delivery) -> Turn | None:
     if delivery.turn_id is None:
         return None
-    held = next((turn for turn in book.turns.values() if turn.pk == delivery.turn_id), None)
-    return held or book.open_turns(pk=delivery.turn_id)[0]
+    return book.turn(delivery.turn_id)
 
 
 def _new(book: Book, turn: Turn | None, event: events.Outgoing) -> Delivery:

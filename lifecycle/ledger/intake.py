@@ -92,14 +92,17 @@ def _learn_names(book: Book, batch: Sequence[events.Event]) -> None:
     placed = [event for event in batch if isinstance(event, events.MessageReceived | events.Outgoing)]
     chats = {(event.chat.platform, event.chat.channel): event.chat for event in placed if event.chat}
     book.levels.fetch([*chats, *((turn.platform, turn.channel) for turn in book.turns.values() if turn.platform)])
+    new = []
     for (platform, key), chat in sorted(chats.items()):
         row = book.levels.row(platform, key)
         if row is None:
-            row, _ = Channel.objects.get_or_create(platform=platform, key=key)
-        if not row.described:
-            book.change.channels.add(row.pk)
-        if (chat.name and chat.name != row.name) or (chat.account != row.account and not row.described):
-            Channel.objects.filter(pk=row.pk).update(name=chat.name or row.name, account=chat.account)
+            new.append(Channel(platform=platform, key=key, name=chat.name, account=chat.account, ask_at=book.now))
+        elif not (row.described or row.ask_at):
+            Channel.objects.filter(pk=row.pk).update(name=chat.name or row.name, account=chat.account, ask_at=book.now)
+        elif chat.name and chat.name != row.name:
+            Channel.objects.filter(pk=row.pk).update(name=chat.name)
+        book.change.undescribed |= not (row and row.described)
+    Channel.objects.bulk_create(new, ignore_conflicts=True)
     names = sorted({event.agent or DEFAULT_AGENT for event in placed if event.type == "message.received"})
     Agent.objects.bulk_create([Agent(name=name) for name in names], ignore_conflicts=True)
 

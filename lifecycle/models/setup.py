@@ -7,6 +7,7 @@ from django.db import models
 
 from lifecycle import clock
 from lifecycle.core.events import Chat
+from lifecycle.models.common import where_set
 
 
 class Source(models.Model):
@@ -107,11 +108,13 @@ class Channel(models.Model):
     name = models.CharField(max_length=255, blank=True)
     parent = models.CharField(max_length=255, blank=True, help_text="For a thread, its channel's id.")
     account = models.CharField(max_length=255, blank=True, editable=False)  # a bot that can see it
-    described = models.BooleanField(default=False, editable=False)  # its platform was asked for name and parent
+    described = models.BooleanField(default=False, editable=False)  # its platform has told its name and parent
+    ask_at = models.DateTimeField(null=True, blank=True, editable=False)  # since when we have wanted to ask
     overrides = models.JSONField(default=dict, blank=True)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["key", "platform"], name="one_row_per_channel"),)
+        indexes = (where_set("ask_at", "channels_to_describe"),)
 
     def __str__(self) -> str:
         return self.name or self.key or self.platform or "Defaults"

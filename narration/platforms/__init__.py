@@ -6,8 +6,7 @@ A module is found by being here, and imported only once one of its bots is neede
 import asyncio
 import logging
 import pkgutil
-from collections.abc import Callable, Coroutine
-from functools import cache
+from collections.abc import Coroutine
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -24,6 +23,7 @@ CALL_SECONDS = 15
 NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
 
 stand_ins: dict[str, Platform] = {}  # the demo's, which post nowhere
+_bots: dict[tuple[str, str, str], Platform] = {}
 
 
 def kind(name: str) -> type[Platform] | None:
@@ -37,9 +37,10 @@ def token_variable(name: str, account: str) -> str:
 def bot(name: str, account: str) -> Platform | None:
     """None for an account that we only observe."""
     variable = token_variable(name, account)
-    if name in NAMES and (token := environment.get(variable)):
-        return _bot(name, token, environment.get(f"{name.upper()}_API_URL"), variable)
-    return stand_ins.get(name)
+    if not (name in NAMES and (token := environment.get(variable)) and (platform := kind(name))):
+        return stand_ins.get(name)
+    identity = token, environment.get(f"{name.upper()}_API_URL"), variable
+    return _bots.get(identity) or _bots.setdefault(identity, platform(*identity))
 
 
 def accounts() -> list[tuple[str, str]]:
@@ -53,19 +54,13 @@ def accounts() -> list[tuple[str, str]]:
     ]
 
 
-def call(request: Coroutine[Any, Any, T], keepalive: Callable[[], object] = lambda: None) -> T:
-    """Make one call from a worker, within the time limit."""
-    return network.wait(_bounded(request), keepalive)
+def call(request: Coroutine[Any, Any, T]) -> T:
+    """Make one call and wait for it."""
+    return network.wait(bounded(request))
 
 
-@cache
-def _bot(name: str, token: str, api_url: str, variable: str) -> Platform:
-    platform = kind(name)
-    assert platform
-    return platform(token, api_url, variable)
-
-
-async def _bounded(request: Coroutine[Any, Any, T]) -> T:
+async def bounded(request: Coroutine[Any, Any, T]) -> T:
+    """Within the time limit, and failing with nothing but `PlatformError`."""
     try:
         async with asyncio.timeout(CALL_SECONDS):
             return await request

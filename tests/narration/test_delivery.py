@@ -5,9 +5,13 @@ import re
 import pytest
 
 from lifecycle import ledger
+from lifecycle.background import network
 from lifecycle.ledger import deliveries
 from lifecycle.models import Delivery
-from narration import platforms, reconciler, sender
+from narration import platforms
+from narration.attempts import REPEAT_LABEL
+from narration.reconciler import reconciler
+from narration.sender import sender
 from tests.rig.discord import BOT, Fault
 
 PLAN = "I will build the HTML page, with one section for each note."
@@ -35,17 +39,18 @@ def ends_well(world, turn, text=PLAN):
     assert (world.state(turn), turn.reactions()) == ("responded", ["✅"])
 
 
-def die_in(monkeypatch, module, *, after_the_call):
-    """The next call that this module makes is its worker's last."""
-    make = module._make
+def die_in(monkeypatch, worker, *, after_the_call):
+    """The next call that this worker makes is its last."""
+    start = network.start
 
-    def dying(attempt):
-        monkeypatch.setattr(module, "_make", make)
-        if after_the_call:
-            make(attempt)
+    def dying(call):
+        if call.cr_frame.f_locals.get("self") is not worker:
+            return start(call)
+        monkeypatch.setattr(network, "start", start)
+        start(call).result() if after_the_call else call.close()
         raise Killed
 
-    monkeypatch.setattr(module, "_make", dying)
+    monkeypatch.setattr(network, "start", dying)
     return pytest.raises(Killed)
 
 
@@ -131,7 +136,7 @@ def test_where_history_is_unreadable_a_late_resend_says_that_it_may_be_a_repeat(
         turn.send("reply", text=PLAN)
     world.be_down_for(900)
     world.wait(2)
-    assert turn.shown() == [PLAN, sender.REPEAT_LABEL + PLAN]
+    assert turn.shown() == [PLAN, REPEAT_LABEL + PLAN]
 
 
 def test_a_long_answer_resumes_at_the_part_that_failed(world):

@@ -7,8 +7,8 @@ import pytest
 
 from lifecycle.models import Channel, Delivery
 from narration import platforms
+from narration.attempts import REPEAT_LABEL
 from narration.models import Draft
-from narration.sender import REPEAT_LABEL
 from tests.rig import mattermost, slack, telegram
 from tests.rig.agent import key
 from tests.rig.background import free_port
