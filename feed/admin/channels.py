@@ -19,8 +19,6 @@ class ChannelAdmin(Section):
     list_display = ("level", "platform_name", "key", "set_here")
     search_fields = ("name", "key", "platform")
     ordering = ("platform", "name", "key")
-    actions = None
-    empty_value_display = ""
 
     @admin.display(description="Level")
     def level(self, row: Channel) -> str:
@@ -67,7 +65,6 @@ class AgentAdmin(Section):
     list_display = ("name", "narrated_by", "address")
     search_fields = ("name",)
     ordering = ("name",)
-    actions = None
 
     @admin.display(description="Utility model")
     def narrated_by(self, agent: Agent) -> str:

@@ -53,7 +53,6 @@ class TokenAdmin(Section):
     list_select_related = ("source",)
     search_fields = ("source__name", "hint")
     ordering = ("-pk",)
-    actions = None
 
     @admin.display(description="Token")
     def begins(self, token: Token) -> str:
@@ -108,7 +107,6 @@ class WebhookAdmin(Section):
     form = WebhookForm
     list_display = ("url", "told_of", "state")
     ordering = ("-pk",)
-    actions = None
 
     def told_of(self, webhook: Webhook) -> str:
         return ", ".join(webhook.kinds) or "Everything"

@@ -1,5 +1,6 @@
 """A form for one level of settings, made from `Settings` itself. A field left empty inherits."""
 
+import re
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
@@ -124,7 +125,7 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
             self.initial[name] = int(own) if isinstance(own, float) and own.is_integer() else own
             self.fields[name].help_text = format_html(
                 '{} <span class="origin">{} <b>{}</b> from {}.</span>',
-                (about.description or "").replace("`", "").removesuffix(" Empty for none."),
+                re.sub("`(.+?)`", r"“\1”", about.description or "").removesuffix(" Empty for none."),
                 "Inherits" if own is None else "Set here, instead of",
                 describe(inherited),
                 level_name(origin) if origin else "the built-in defaults",

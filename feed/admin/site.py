@@ -45,6 +45,8 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
     about = ""
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
+    actions = None
+    empty_value_display = ""
 
     def extra_button(self, row: Any) -> str:
         """The label of one more way to submit a row's form. It arrives as `_extra`."""

@@ -43,7 +43,6 @@ class UserAdmin(Section, auth_admin.UserAdmin):  # type: ignore[type-arg]
     fieldsets = ((None, {"fields": ("username", "password", "is_active", "is_superuser")}),)
     add_fieldsets = ((None, {"fields": ("username", "is_superuser", "usable_password", "password1", "password2")}),)
     inlines = (GrantInline,)
-    actions = None
 
     def sees(self, user: User) -> str:
         if not user.is_active:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import takewhile
+from itertools import chain, count, takewhile
 
 from cronsim import CronSim
 
@@ -47,10 +47,11 @@ def _turns(source: int, now: datetime, dice: random.Random) -> Iterator[Entry]:
         (stories.TRAIN, "error", timedelta(hours=3)),
         (stories.REFUND, "withheld", timedelta(hours=25)),
     ]
-    for _ in range(TURNS):
-        ago = timedelta(days=DAYS * dice.random() ** 1.7, minutes=10)  # busier of late
+    ages = sorted(timedelta(days=DAYS * dice.random() ** 1.5, minutes=10) for _ in range(TURNS))  # busier of late
+    rounds = chain.from_iterable(dice.sample(stories.STORIES, len(stories.STORIES)) for _ in count())
+    for ago, story in zip(ages, rounds, strict=False):
         ending = dice.choices(list(ENDINGS), list(ENDINGS.values()))[0] if ago.days else "answered"
-        planned.append((dice.choice(stories.STORIES), ending, ago))
+        planned.append((story, ending, ago))
     for story, ending, ago in planned:
         events = script.turn(story, ending, now - ago, dice, pace=dice.uniform(2, 7), live=False)
         yield now - ago, partial(record, source, events)

@@ -29,7 +29,7 @@ def begin() -> None:
     past.write(sample, now, dice)
     for minutes, name in enumerate(RECORDINGS):
         replay(name, recorded, start=now - timedelta(minutes=6 - 2 * minutes), **RECORDED_CHAT)
-    past.record(sample, script.turn(stories.NOTES, "refused", now - timedelta(seconds=40), dice, pace=4, live=True))
+    past.record(sample, script.turn(stories.NOTES, "refused", now - timedelta(seconds=20), dice, pace=3, live=True))
     _set_up()
     _spawn(lambda: _beat(sample, recorded))
     _spawn(lambda: _run_jobs(sample))

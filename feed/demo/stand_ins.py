@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 import uuid
 from datetime import datetime
@@ -14,7 +15,7 @@ from narration.core.calls import Failure, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.platforms.base import ChatInfo, Outgoing, Platform
 
-_NARRATIONS = {tool.title: tool.narration for story in stories.STORIES for tool in story.tools}
+_NARRATIONS = {tool.title: tool.narration for story in stories.STORIES for tool in story.tools if tool.narration}
 
 
 class Nowhere(Platform):
@@ -69,8 +70,12 @@ class _Narrator(BaseHTTPRequestHandler):
 def _narrate(prompt: str) -> str:
     if any(line.startswith("- ↳") and not line.endswith(")") for line in prompt.splitlines()):
         return "Waiting for its sub-agents, which are working on parts of the request."
-    latest = max(_NARRATIONS, key=prompt.rfind)
-    sentence = _NARRATIONS[latest] if latest in prompt else "Working through the steps of the request."
+    steps = [
+        line[2:] for line in prompt.splitlines() if line.startswith("- ") and not line.startswith(("- ↳", "- Sub-"))
+    ]
+    step = re.sub(r"( ×\d+)?( \(failed\))?$", "", steps[-1]) if steps else "Think about the request"
+    verb, _, rest = step.partition(" ")
+    sentence = _NARRATIONS.get(step) or f"{'Runn' if verb == 'Run' else verb.removesuffix('e')}ing {rest}."
     return sentence + " One step failed and is being retried." * prompt.endswith("(failed)")
 
 

@@ -25,7 +25,7 @@ OPS = {"platform": "discord", "channel": "1100000000000000001", "name": "#ops"}
 RELEASES = {"platform": "discord", "channel": "1100000000000000002", "name": "#releases"}
 RESEARCH = {"platform": "slack", "channel": "C05RESEARCH", "name": "#research"}
 SUPPORT = {"platform": "slack", "channel": "C05SUPPORT", "name": "#support"}
-DIRECT = {"platform": "telegram", "channel": "700000001", "direct": True}
+DIRECT = {"platform": "telegram", "channel": "700000001", "direct": True, "name": "Direct message"}
 
 ROLLOUT = Story(
     "ops",
@@ -134,7 +134,27 @@ CERTIFICATE = Story(
     "In 61 days. It renews by itself 30 days before that.",
 )
 
-STORIES = (ROLLOUT, VENDORS, NOTES, REFUND, BACKUP, FLAKY, TICKETS, TRAIN, CERTIFICATE)
+
+def _quick(like: Story, request: str, tool: str, title: str, answer: str) -> Story:
+    """One step, for the same agent in the same chat. It is only ever history, so nobody narrates it."""
+    return Story(like.agent, like.chat, request, (Tool(tool, title, ""),), answer)
+
+
+STORIES = (
+    *(ROLLOUT, VENDORS, NOTES, REFUND, BACKUP, FLAKY, TICKETS, TRAIN, CERTIFICATE),
+    _quick(ROLLOUT, "How full is the database disk?", "exec", "Check disk use", "It is 63% full, and gains 1% a week."),
+    _quick(ROLLOUT, "Is the email queue draining?", "exec", "Check the queue", "Yes: 120 are left, from 4,000."),
+    _quick(ROLLOUT, "Silence the staging alerts for an hour", "alerts", "Add a silence", "They are off for an hour."),
+    _quick(REFUND, "Has invoice 2291 been paid?", "billing_lookup", "Look up the invoice", "Yes, by card on Monday."),
+    _quick(REFUND, "What is our oldest open ticket?", "helpdesk_search", "Sort open tickets", "7714, at nine days."),
+    _quick(REFUND, "Can a trial be extended twice?", "read", "Read trials.md", "Only with a manager’s approval."),
+    _quick(REFUND, "Close the tickets about Tuesday’s outage", "helpdesk_update", "Close tickets", "I closed all 17."),
+    _quick(NOTES, "What is still blocking 2.14?", "web_fetch", "Fetch the milestone", "Two reviews and one migration."),
+    _quick(NOTES, "Tag the release candidate", "exec", "Push the tag", "v2.14.0-rc1 is tagged, and CI is building it."),
+    _quick(VENDORS, "What changed in the storage prices?", "web_fetch", "Fetch the prices", "Egress is 8% cheaper."),
+    _quick(VENDORS, "Find last quarter’s churn analysis", "memory_search", "Search memory", "It is in churn-q3.md."),
+    _quick(TRAIN, "What is on my calendar tomorrow?", "calendar", "Read the calendar", "Planning at 10, then nothing."),
+)
 
 
 class SampleJob(NamedTuple):

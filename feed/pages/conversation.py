@@ -23,7 +23,7 @@ def load(visit: Visit, turn_id: int) -> Context:
     if page.older:
         said = said.filter(created_at__gte=page.rows[-1].opened_at)
     before = rows.whole_number(visit.query, "before")
-    if before and (following := conversation.turns().filter(pk=before).first()):
+    if before and (following := conversation.turns().filter(pk__gte=before).order_by("pk").first()):
         said = said.filter(created_at__lt=following.opened_at)
     asked = rows.newest(Message.objects.filter(turn__in=page.rows), MOST_ENTRIES)
     replies = sent(list(said.order_by("-created_at")[:MOST_ENTRIES]))

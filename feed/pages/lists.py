@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from cronsim import CronSim
 from django.db.models import OuterRef, Q, QuerySet, Subquery, prefetch_related_objects
 
 from feed.access import Viewer, in_channel
@@ -132,10 +133,16 @@ def _recent_runs(shown: list[Job]) -> list[JobRun]:
 
 def _job_row(job: Job, runs: list[JobRun]) -> JobRow:
     last = runs[-1] if runs else None
-    if job.cron:
-        schedule = f"{job.cron} ({job.tz})"
-    else:
-        schedule = f"Every {duration(timedelta(seconds=job.every))}" if job.every else "Once"
     reply = marks.DELIVERIES.get(last.delivery) if last else None
     strip = [(run.state, run.at) for run in runs[-RUNS_SHOWN:]]
-    return JobRow(job, schedule, marks.of_job(job, has_run=bool(runs)), reply, last, strip)
+    return JobRow(job, _schedule(job), marks.of_job(job, has_run=bool(runs)), reply, last, strip)
+
+
+def _schedule(job: Job) -> str:
+    if job.every:
+        return f"Every {duration(timedelta(seconds=job.every))}"
+    if job.cron.startswith("@"):
+        return f"{job.cron[1:].capitalize()} ({job.tz})"
+    if job.cron:
+        return f"{CronSim(job.cron, NEVER).explain()} ({job.tz})"
+    return "Once" if job.anchor else "No schedule"

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 
 from feed.pages import marks, rows, waterfall
 from feed.pages.page import Context, Visit
+from lifecycle.context import Conversation
 from lifecycle.core.states import DeliveryKind, DeliveryState
 from lifecycle.models import Delivery, Turn
 from narration.models import Draft
@@ -76,6 +77,7 @@ def load(visit: Visit, turn_id: int) -> Context:
             for message in turn.messages.order_by("pk")[:MOST_LISTED]
         ],
         "draft": _ESCAPED.sub(r"\1", shown.text or shown.gist) if shown.message else "",
+        "has_sequel": Conversation.of(turn).turns().filter(pk__gt=turn.pk).exists(),
         "problem": draft.problem,
         "deliveries": deliveries,
         "arrived": [item for item in deliveries if item.received and not item.delivery.proactive],

@@ -1,5 +1,6 @@
 """Lays a run of a turn's events out as steps along one time axis."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,9 +10,12 @@ from lifecycle.core.text import count
 
 Stored = tuple[str, datetime, Mapping[str, Any]]  # an event's type, time and data
 
+_STARTS = ("tool.started", "subagent.spawned")
+_FINISHES = ("tool.finished", "subagent.finished")
 _WAITS = {"approval": "Waiting for approval", "retry": "Retrying the model", "queue": "Queued"}
 _ENDINGS = {"ok": "Finished", "error": "Failed", "cancelled": "Stopped", "yielded": "Paused for sub-agents"}
 _REPLIES = {"tool": "Sent a message", "error": "Reported an error"}
+_TICKS = (0.25, 0.5, 1, 2, 3, 5, 8, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 480, 600, 900, 1200, 1800, 2700)
 _SHORTEST_BAR = 0.6  # percent
 
 
@@ -42,18 +46,24 @@ class Waterfall:
 
 
 def draw(events: Iterable[Stored], opened_at: datetime, running_until: datetime | None) -> Waterfall:
-    """`events` are in order of time. A step with no end among them reaches the right edge."""
+    """`events` are in order of time. A step with no end among them lasts as long as they do."""
     steps = _steps(events)
     if not steps:
         return Waterfall([], [])
     start = min(step.start for step in steps)
     end = max(running_until or start, *(step.end or step.start for step in steps))
-    span = max(end - start, timedelta(seconds=1))
+    span = _round_up(end - start)
     for step in steps:
         step.x = round((step.start - start) / span * 100, 2)
         if step.end != step.start:
-            step.width = round(max(((step.end or start + span) - step.start) / span * 100, _SHORTEST_BAR), 2)
+            step.width = round(max(((step.end or end) - step.start) / span * 100, _SHORTEST_BAR), 2)
     return Waterfall(steps, [(percent, start - opened_at + span * percent / 100) for percent in range(0, 101, 25)])
+
+
+def _round_up(span: timedelta) -> timedelta:
+    """So that each quarter of the axis is round, and a running turn's bars do not shift at every update."""
+    quarter = span.total_seconds() / 4
+    return 4 * timedelta(seconds=next((tick for tick in _TICKS if tick >= quarter), math.ceil(quarter / 3600) * 3600))
 
 
 def _steps(events: Iterable[Stored]) -> list[Step]:
@@ -83,10 +93,6 @@ def _steps(events: Iterable[Stored]) -> list[Step]:
             steps.append(step)
             wait = step if kind == "waiting" else wait
     return steps
-
-
-_STARTS = ("tool.started", "subagent.spawned")
-_FINISHES = ("tool.finished", "subagent.finished")
 
 
 def _pair(kind: str, data: Mapping[str, Any]) -> tuple[str, str]:

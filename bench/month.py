@@ -1,0 +1,49 @@
+"""Stretches a database of a few hours into a month, by copying its rows. `pages` runs it while nothing else does."""
+
+from datetime import timedelta
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.db.models import DateTimeField, Max
+
+from feed.models import Grant
+from lifecycle.models import Channel, Turn
+
+COPIED = ("Turn", "Message", "Event", "SubAgent", "Delivery", "Activity", "JobRun")
+
+
+def shifted(column, seconds):
+    if connection.vendor == "sqlite":
+        return f"strftime('%Y-%m-%d %H:%M:%f', {column}, '{seconds} seconds')"
+    return f"{column} + interval '{seconds} seconds'"
+
+
+def expression(field, copy, seconds, turns):
+    column = connection.ops.quote_name(field.column)
+    if isinstance(field, DateTimeField):
+        return shifted(column, seconds)
+    if field.name == "turn":
+        return f"{column} + {copy * turns}"
+    return f"'{copy:04}-' || {column}" if field.name == "key" else column
+
+
+def stretch(copies):
+    step, turns = round(timedelta(days=29).total_seconds() / copies), Turn.objects.count()
+    with transaction.atomic(), connection.cursor() as cursor:
+        for model in (apps.get_model("lifecycle", name) for name in COPIED):
+            table, last = model._meta.db_table, model.objects.aggregate(last=Max("pk"))["last"]
+            fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+            times = [field.column for field in fields if isinstance(field, DateTimeField)]
+            changes = ", ".join(f"{column} = {shifted(column, -step * (copies - 1))}" for column in times)
+            cursor.execute(f"UPDATE {table} SET {changes}")
+            columns = ", ".join(connection.ops.quote_name(field.column) for field in fields)
+            for copy in range(1, copies):
+                values = ", ".join(expression(field, copy, copy * step, turns) for field in fields)
+                cursor.execute(
+                    f"INSERT INTO {table} ({columns}) SELECT {values} FROM {table} WHERE id <= {last} ORDER BY id"
+                )
+        Turn.objects.filter(unseen=True).update(unseen=False)
+        if connection.vendor == "postgresql":
+            cursor.execute("ANALYZE")  # as autovacuum would have by now
+    Grant.objects.create(user=User.objects.create_user("limited"), channel=Channel.objects.get(key="room-3"))

@@ -1,0 +1,154 @@
+"""The dashboard in a real Chromium, against a real process."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.rig.agent import key
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser, product):
+    """Opens a link in a new window, in which no script may fail and nothing may break the policy."""
+    contexts, faults = [], []
+
+    def open_link(link=None, **options):
+        contexts.append(browser.new_context(base_url=product.url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.goto(link or product.command("link", "--url", product.url).strip())
+        return page
+
+    yield open_link
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def is_live(page):
+    expect(page.locator("#pulse")).to_have_text("Live")
+
+
+def test_the_printed_link_signs_in_once_and_a_password_works_after_that(product, visit):
+    link = re.search(r"http\S+token=\S+", product.log.read_text())[0]
+    page = visit(link)
+    expect(page.get_by_role("heading", name="Connect an agent")).to_be_visible()
+    page.locator(".account summary").click()
+    page.get_by_role("link", name="Set a password").click()
+    for box in page.locator("input[type=password]").all():
+        box.fill("a long enough phrase")
+    page.get_by_role("button", name="Save password").click()
+    expect(page.get_by_text("Your password is saved.")).to_be_visible()
+
+    page = visit(link)
+    expect(page.get_by_text("already used")).to_be_visible()
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill("a long enough phrase")
+    page.keyboard.press("Enter")
+    is_live(page)
+    assert product.log.read_text().count(link.partition("token=")[2]) == 1
+
+
+def test_a_turn_is_followed_live_without_a_request_or_losing_focus(product, visit):
+    page, requests = visit(), []
+    is_live(page)
+    page.on("request", lambda request: requests.append(request.url))
+    turn = product.ask("Read <b>this</b>", agent="narrated")
+    title = page.locator("#running").get_by_role("link", name=turn.text)
+    title.focus()
+    newer = product.ask()
+    turn.tool(title="Read the notes")
+    expect(page.locator("#running")).to_contain_text(newer.text)
+    expect(page.locator("#running")).to_contain_text("Checking the notes")
+    expect(title).to_be_focused()
+    assert requests == []
+    page.keyboard.press("Enter")
+    expect(page.locator("#draft")).to_contain_text("Clawing…")
+    turn.answer()
+    expect(page.locator("#deliveries")).to_contain_text("Landed")
+    expect(page.locator("#draft")).to_have_count(0)
+
+
+def test_a_dropped_socket_says_so_then_reconnects_and_catches_up(product, visit):
+    page = visit()
+    is_live(page)
+    product.process.kill()
+    expect(page.get_by_text("Connection lost")).to_be_visible()
+    page.context.set_offline(True)
+    product.start()
+    missed = product.ask("Asked meanwhile")
+    page.context.set_offline(False)
+    expect(page.locator("#running")).to_contain_text(missed.text)
+    expect(page.get_by_text("Connection lost")).to_be_hidden()
+
+
+def test_a_user_is_pushed_only_what_was_granted_and_loses_it_at_once(product, visit):
+    agent = key()
+    first, admin = product.ask("Granted", agent=agent), visit()
+    admin.goto("/admin/auth/user/add/")
+    admin.get_by_label("Username").fill("desk")
+    admin.get_by_label("Disabled").check()
+    admin.locator("#id_grants-0-agent").select_option(label=agent)
+    admin.get_by_role("button", name="Save").click()
+    page = visit(admin.locator("#secret").inner_text())
+    is_live(page)
+    product.ask("Hidden")
+    second = product.ask("Granted too", agent=agent)
+    expect(page.locator("#running")).to_contain_text(second.text)
+    assert "Hidden" not in page.content()
+
+    admin.get_by_role("link", name="Done").click()
+    admin.get_by_role("link", name="desk").click()
+    admin.locator("#id_grants-0-DELETE").check()
+    admin.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_text("You have not been granted anything yet")).to_be_visible()
+    assert first.text not in page.content()
+
+
+def test_a_delivery_that_fails_while_its_page_is_open_can_be_retried(product, visit):
+    turn, page = product.ask(), visit()
+    page.goto(f"/turns/{turn.status()['id']}")
+    is_live(page)
+    turn.send("reply.reported", text="Here it is.", outcome="failed")
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#deliveries")).to_contain_text("Landed")
+
+
+def test_a_search_is_kept_in_the_address_and_stays_live(product, visit):
+    word, page = key(), visit()
+    page.goto("/history")
+    is_live(page)
+    page.keyboard.press("/")
+    page.keyboard.type(word)
+    expect(page).to_have_url(f"/history?q={word}")
+    product.ask("Unrelated")
+    product.ask(word)
+    expect(page.locator("a.title")).to_have_text([re.compile(word)])
+    expect(page.get_by_text("Connection lost")).to_be_hidden()
+
+
+def test_every_page_fits_a_phone_and_shows_its_viewers_time(product, visit):
+    turn = product.ask("x" * 300, fields={"at": "2026-01-05T10:00:00Z"})
+    turn.tool(title="y" * 300, ok=False, error="z" * 300)
+    turn.send("subagent.spawned", subagent="a", task="w" * 300)
+    page = visit(viewport={"width": 360, "height": 700}, timezone_id="Asia/Tokyo", locale="en-US")
+    own = f"/turns/{turn.status()['id']}"
+    admin = "/admin/lifecycle/channel/", "/admin/lifecycle/channel/add/", "/admin/lifecycle/token/"
+    for path in ("/", "/history", "/subagents", "/jobs", "/insights", *admin, f"{own}/conversation", own):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    expect(page.locator(".head time")).to_have_text("Jan 5, 19:00")

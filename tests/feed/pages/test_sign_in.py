@@ -1,0 +1,83 @@
+from datetime import timedelta
+from io import StringIO
+
+import pytest
+from axes.models import AccessAttempt
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.test import Client
+from django.utils import timezone
+
+PASSWORD = "a long enough phrase"
+
+
+def link(*args):
+    call_command("link", *args, stdout=(out := StringIO()))
+    return out.getvalue().strip()
+
+
+def signs_in(address):
+    return Client().get(address, follow=True).wsgi_request.user.is_authenticated
+
+
+def test_signed_out_the_dashboard_ends_at_the_sign_in_page(world, client):
+    for path in ("/", "/history", "/turns/1", "/deliveries/1/text", "/admin", "/admin/auth/user/", "/admin/login/"):
+        response = client.get(path, follow=True)
+        assert (response.status_code, response.request["PATH_INFO"]) == (200, "/sign-in")
+    assert "script-src 'self';" in response["Content-Security-Policy"]
+
+
+def test_the_first_link_makes_an_admin_with_no_password_and_works_once(world):
+    address = link()
+    admin = User.objects.get()
+    assert admin.is_superuser and not admin.has_usable_password()
+    assert Client().head(address).status_code == 405
+    assert [signs_in(address), signs_in(address), signs_in(link())] == [True, False, True]
+    assert "expired or was already used" in Client().get(address, follow=True).text
+
+
+def test_a_link_expires(world):
+    address = link()
+    world.clock.moment += timedelta(minutes=31)
+    assert not signs_in(address)
+
+
+@pytest.mark.parametrize("token", ["", "1", "1-", "1-a-b", "²-a-b", "9" * 5000, "1-%00-%00", "1-zzzzzzzzzzzzzz-0"])
+def test_a_mangled_link_signs_nobody_in(world, token):
+    link()
+    assert not signs_in(f"/sign-in/link?token={token}")
+
+
+def test_a_link_never_promotes_or_revives_a_user(world):
+    user = User.objects.create_user("admin")
+    own = link("admin")
+    link()
+    assert list(User.objects.filter(is_superuser=True).values_list("username", flat=True)) == ["admin2"]
+    User.objects.filter(pk=user.pk).update(is_active=False)
+    assert not signs_in(own)
+    with pytest.raises(CommandError, match="no active user called admin"):
+        link("admin")
+
+
+def test_a_first_password_needs_no_old_one_but_the_next_does(world, client):
+    client.get(link())
+    client.post("/password", {"new_password1": PASSWORD, "new_password2": PASSWORD})
+    client.post("/password", {"new_password1": "another long phrase", "new_password2": "another long phrase"})
+    client.post("/sign-out")
+    assert client.get("/").status_code == 302
+    assert client.post("/sign-in", {"username": "admin", "password": PASSWORD, "next": "/jobs"}).url == "/jobs"
+
+
+def test_wrong_passwords_lock_sign_in_for_a_while_but_not_links(world, client):
+    User.objects.create_superuser("admin", password=PASSWORD)
+    statuses = [client.post("/sign-in", {"username": "admin", "password": "wrong"}).status_code for _ in range(8)]
+    assert statuses == [200] * 7 + [429]
+    assert client.post("/sign-in", {"username": "admin", "password": PASSWORD}).status_code == 429
+    assert signs_in(link())
+    AccessAttempt.objects.update(attempt_time=timezone.now() - timedelta(minutes=6))
+    assert client.post("/sign-in", {"username": "admin", "password": PASSWORD}).status_code == 302
+
+
+def test_a_form_without_its_csrf_token_is_refused(world):
+    response = Client(enforce_csrf_checks=True).post("/sign-in", {"username": "admin", "password": PASSWORD})
+    assert response.status_code == 403 and "That form has expired" in response.text
