@@ -61,7 +61,7 @@ class Delivery(InChat):
             models.Index(fields=["channel", "conversation", "id"], condition=~models.Q(fact=""), name="facts_in_use"),
             models.Index(fields=["key", "source"], name="deliveries_by_key"),
             models.Index(
-                fields=["state", "created_at", "kind", "agent", "platform", "channel"], name="deliveries_over_time"
+                fields=["state", "kind", "created_at", "agent", "platform", "channel"], name="deliveries_over_time"
             ),
             where_set("due_at", "deliveries_due"),
             where_set("presume_at", "deliveries_presumed"),

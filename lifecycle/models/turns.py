@@ -38,10 +38,12 @@ class Turn(InChat):
         constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_turn_per_key"),)
         indexes = (
             models.Index(fields=["state", "id"], name="turns_by_state"),
-            models.Index(fields=["channel", "id"], name="turns_by_channel"),
-            models.Index(fields=["agent", "id"], name="turns_by_agent"),
-            # Holds all that a count over time needs, whoever is looking.
-            models.Index(fields=["state", "opened_at", "agent", "platform", "channel"], name="turns_over_time"),
+            # Rows are wide. These three hold what decides who may see one, so that a filter or a count reads none.
+            models.Index(fields=["channel", "id", "platform", "agent"], name="turns_by_channel"),
+            models.Index(fields=["agent", "id", "platform", "channel"], name="turns_by_agent"),
+            models.Index(
+                fields=["state", "opened_at", "closed_at", "agent", "platform", "channel"], name="turns_over_time"
+            ),
             models.Index(fields=["id"], condition=models.Q(unseen=True), name="turns_unseen"),
             where_set("due_at", "turns_due"),
         )
