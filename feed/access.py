@@ -8,8 +8,9 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import Q, QuerySet
 
 from feed.models import Grant
-from lifecycle.core.states import ActivityKind
+from lifecycle.core.states import OPEN, ActivityKind
 from lifecycle.models import Activity, Channel, Delivery, Job, Scope, Source, SubAgent, Token, Turn
+from lifecycle.models.turns import DEFAULT_AGENT
 
 # A user sees the health of the sources behind this many of their latest turns.
 RECENT_TURNS = 200
@@ -20,8 +21,8 @@ _NOTHING = Q(pk__in=[])
 def in_channel(platform: str, key: str, via: str = "") -> Q:
     """Rows in a channel or in one of its threads. `via` leads to the row that has the chat, like `turn__`."""
     on_platform = {"platform": platform} if platform else {}
-    threads = Channel.objects.filter(parent=key, **on_platform).values("key")
-    where = Q(**{f"{via}channel": key}) | Q(**{f"{via}channel__in": threads})
+    keys = Channel.objects.filter(Q(key=key) | Q(parent=key), **on_platform).values("key")
+    where = Q(**{f"{via}channel__in": keys})
     return where & Q(**{f"{via}platform": platform}) if platform else where
 
 
@@ -73,7 +74,7 @@ class Viewer:
 
     def deliveries(self) -> QuerySet[Delivery]:
         """By where each went, which for a proactive message is not its turn's chat."""
-        return Delivery.objects.filter(self._granted(""))
+        return Delivery.objects.filter(self.granted_chats())
 
     def activity(self) -> QuerySet[Activity]:
         if self.sees_all:
@@ -94,12 +95,14 @@ class Viewer:
 
     def granted_turns(self, via: str = "") -> Q:
         """The condition behind `turns`, for any model that reaches a turn `via` a path such as `turn__`."""
-        if self.sees_all:
-            return Q()
-        # Until its message has come, a turn's agent is only a guess.
-        return self._granted(via) & (Q(**{f"{via}platform__gt": ""}) | Q(**{f"{via}request__gt": ""}))
+        if Reach(DEFAULT_AGENT, "", "") not in (self.grants or ()):
+            return self.granted_chats(via)
+        # Until its message has come, any agent's turn passes for the default agent's.
+        unplaced = Turn.objects.filter(state__in=OPEN, platform="", request="").values("pk")
+        return self.granted_chats(via) & ~Q(**{f"{via}pk__in": unplaced})
 
-    def _granted(self, via: str) -> Q:
+    def granted_chats(self, via: str = "") -> Q:
+        """The condition behind `deliveries`, for any row with an agent and a chat."""
         if self.grants is None:
             return Q()
         return Q(_NOTHING, *(reach.condition(via) for reach in sorted(self.grants) if any(reach)), _connector=Q.OR)

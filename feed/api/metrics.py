@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Min
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, generate_latest
@@ -38,7 +37,7 @@ class Readings(Collector):
         silence = {source.name: (now - source.heard_at).total_seconds() for source in status.sources if source.heard_at}
         yield _gauges("source_silence_seconds", "Time since a source was last heard.", "source", silence)
         yield _gauges("answer_seconds", "Time to answer, over the last hour.", "quantile", _answer_times())
-        oldest = Delivery.objects.filter(due_at__isnull=False).aggregate(at=Min("created_at"))["at"] or now
+        oldest = min(Delivery.objects.filter(due_at__isnull=False).values_list("created_at", flat=True), default=now)
         yield _gauge("oldest_unsent_seconds", "Age of the oldest unsent message.", (now - oldest).total_seconds())
         waiting = WebhookCall.objects.filter(due_at__isnull=False).count()
         yield _gauge("webhook_calls_pending", "Webhook calls that have yet to succeed.", waiting)

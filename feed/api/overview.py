@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from django.db.models import Count, Prefetch, QuerySet
+from django.db.models import Case, Count, OuterRef, Q, QuerySet, Subquery, When
 from drf_spectacular.utils import extend_schema
 from pydantic import Field
 from rest_framework.exceptions import NotFound
@@ -13,12 +13,13 @@ from rest_framework.response import Response
 from feed.access import Viewer
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.paging import Id, Paging, page, page_of, parameters
+from feed.api.paging import Id, Paging, Row, cut, listing, page, page_of, parameters
 from lifecycle.api.parsing import query_of
 from lifecycle.core.states import ActivityKind, DeliveryState, JobState, SubAgentState, TurnState
-from lifecycle.models import JobRun
+from lifecycle.models import Delivery, JobRun, SubAgent, Turn
 
 RUNS_SHOWN = 5
+FEW_TURNS = 500
 
 State = TypeVar("State", bound=StrEnum)
 
@@ -44,6 +45,8 @@ class FeedView(ReadView):
         """Activity items, newest first. `/ws/v1/feed` sends the same items as they happen."""
         query = query_of(request, FeedQuery)
         items = self.viewer.activity().filter(pk__gt=query.after, **_given(query, "kind", "turn"))
+        if not self.viewer.sees_all and len(few := self.viewer.turns().values_list("pk")[:FEW_TURNS]) < FEW_TURNS:
+            items = items.filter(Q(turn__in=[pk for (pk,) in few]) | Q(turn=None))  # spares a walk of the whole feed
         return page(request, query, items, shapes.Item.of)
 
 
@@ -52,7 +55,7 @@ class SubAgentsView(ReadView):
     def get(self, request: Request) -> Response:
         """Sub-agents, newest first."""
         query = query_of(request, SubAgentQuery)
-        children = self.viewer.subagents().filter(**_given(query, "state", "turn"))
+        children = _sift(SubAgent, self.viewer.granted_turns("turn__")).filter(**_given(query, "state", "turn"))
         return page(request, query, children, shapes.SubAgent.of)
 
 
@@ -61,10 +64,14 @@ class JobsView(ReadView):
     def get(self, request: Request) -> Response:
         """Scheduled jobs, each with its latest runs."""
         query = query_of(request, JobQuery)
-        latest = Prefetch("runs", JobRun.objects.order_by("-at", "-pk")[:RUNS_SHOWN], to_attr="latest")
-        jobs: QuerySet[Any] = self.viewer.jobs().filter(**_given(query, "state")).select_related("source")
-        jobs = jobs.prefetch_related(latest)
-        return page(request, query, jobs, lambda job: shapes.Job.of(job, job.latest))
+        # Each of these is one step down an index, where a window would rank every run there is.
+        newest = JobRun.objects.filter(job=OuterRef("pk")).order_by("-at", "-pk").values("pk")
+        latest = {f"run_{n}": Subquery(newest[n : n + 1]) for n in range(RUNS_SHOWN)}
+        rows = self.viewer.jobs().filter(**_given(query, "state")).select_related("source").annotate(**latest)
+        jobs, following = cut(request, query, rows)
+        ids = {job: [pk for name in latest if (pk := getattr(job, name))] for job in jobs}
+        runs = JobRun.objects.in_bulk([pk for job in jobs for pk in ids[job]])
+        return listing((shapes.Job.of(job, [runs[pk] for pk in ids[job] if pk in runs]) for job in jobs), following)
 
 
 class RunsView(ReadView):
@@ -85,17 +92,23 @@ class StatusView(ReadView):
 
 def status_for(viewer: Viewer) -> shapes.Status:
     return shapes.Status(
-        turns=count_states(viewer.turns(), TurnState),
-        subagents=count_states(viewer.subagents(), SubAgentState),
-        deliveries=count_states(viewer.deliveries(), DeliveryState),
-        jobs=count_states(viewer.jobs(), JobState),
+        turns=_count_states(_sift(Turn, viewer.granted_turns()), TurnState),
+        subagents=_count_states(_sift(SubAgent, viewer.granted_turns("turn__")), SubAgentState),
+        deliveries=_count_states(_sift(Delivery, viewer.granted_chats()), DeliveryState),
+        jobs=_count_states(viewer.jobs(), JobState),
         sources=[shapes.Source.read(source) for source in viewer.sources().order_by("name")],
     )
 
 
-def count_states(rows: QuerySet[Any], states: type[State]) -> dict[State, int]:
+def _count_states(rows: QuerySet[Any], states: type[State]) -> dict[State, int]:
     counts = dict(rows.values_list("state").annotate(count=Count("*")))
     return {state: counts.get(state, 0) for state in states}
+
+
+def _sift(model: type[Row], granted: Q) -> QuerySet[Row]:
+    """Test each row against the grants. By their indexes, a busy channel would mean reading every one of its turns."""
+    rows: QuerySet[Any] = model._default_manager.all()
+    return rows.alias(granted=Case(When(granted, then=1), default=0)).filter(granted=1) if granted else rows
 
 
 def _given(query: Paging, *names: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from feed.access import Viewer, in_channel
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.paging import Paging, page, page_of, parameters
+from feed.api.paging import Paging, next_ids, page, page_of, parameters
 from lifecycle.api.parsing import query_of
 from lifecycle.core.states import TurnState
 from lifecycle.core.text import storable
@@ -28,7 +28,6 @@ class TurnQuery(Paging, AgentQuery):
     state: TurnState | None = None
     platform: str = ""
     channel: str = Field("", description="A channel's id, which takes in its threads.")
-    thread: str = ""
     source: str = ""
 
 
@@ -37,12 +36,13 @@ class TurnsView(ReadView):
     def get(self, request: Request) -> Response:
         """Turns, newest first."""
         query = query_of(request, TurnQuery)
-        wanted = {"state": query.state, "agent": query.agent, "thread": query.thread, "source__name": query.source}
-        wanted["platform"] = query.platform.lower()
-        turns = shapes.Turn.rows(self.viewer).filter(**{name: value for name, value in wanted.items() if value})
+        platform = query.platform.lower()
+        wanted = {"state": query.state, "agent": query.agent, "platform": platform, "source__name": query.source}
+        turns = self.viewer.turns().filter(**{name: value for name, value in wanted.items() if value})
         if query.channel:
-            turns = turns.filter(in_channel(query.platform.lower(), query.channel))
-        return page(request, query, turns.defer("record"), shapes.Turn.of)
+            turns = turns.filter(in_channel(platform, query.channel))
+        rows = Turn.objects.filter(pk__in=next_ids(turns, query)).select_related("source", "draft").defer("record")
+        return page(request, query, rows, shapes.Turn.of)
 
 
 class TurnView(ReadView):
