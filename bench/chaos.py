@@ -144,8 +144,9 @@ def storm(size, turns, seed, without):
             if found and not without:
                 print(product.log.read_text()[-6000:], file=sys.stderr)
     verdict = ", ".join(f"{count} {name}" for name, count in found.items()) or "nothing lost, doubled or left behind"
+    size += f" without the {without}" if without else ""
     print(f"{size}, {turns} turns, seed {seed}, {dealt.total()} blows: {verdict}", flush=True)
-    return not found
+    return bool(found) == bool(without)
 
 
 def main():
@@ -153,7 +154,7 @@ def main():
     parser.add_argument("--turns", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--size", choices=["embedded", "scaled"], help="By default, both.")
-    parser.add_argument("--without", choices=SAFEGUARDS, help="Remove a safeguard. The run should then fail.")
+    parser.add_argument("--without", choices=SAFEGUARDS, help="Remove a safeguard, and pass only if that shows.")
     options = parser.parse_args()
     sizes = [options.size] if options.size else ["embedded", "scaled"]
     passed = [storm(size, options.turns, options.seed, options.without) for size in sizes]
