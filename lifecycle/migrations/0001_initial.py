@@ -258,7 +258,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='turn',
-            index=models.Index(fields=['state', 'id'], name='turns_by_state'),
+            index=models.Index(fields=['state', 'id', 'agent', 'platform', 'channel'], name='turns_by_state'),
         ),
         migrations.AddIndex(
             model_name='turn',

@@ -37,8 +37,8 @@ class Turn(InChat):
     class Meta:
         constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_turn_per_key"),)
         indexes = (
-            models.Index(fields=["state", "id"], name="turns_by_state"),
-            # Rows are wide. These three hold what decides who may see one, so that a filter or a count reads none.
+            # Rows are wide. These four hold what decides who may see one, so that a filter or a count reads none.
+            models.Index(fields=["state", "id", "agent", "platform", "channel"], name="turns_by_state"),
             models.Index(fields=["channel", "id", "platform", "agent"], name="turns_by_channel"),
             models.Index(fields=["agent", "id", "platform", "channel"], name="turns_by_agent"),
             models.Index(
