@@ -42,8 +42,8 @@ class ChannelAdmin(Section):
 
     def get_fieldsets(self, request: HttpRequest, obj: Channel | None = None) -> Any:
         identity = ("platform", "key", "name") if obj is None else ("name",) if obj.key else ()
-        groups = {None: identity, **settings_form.GROUPS}
-        return [(title, {"fields": names}) for title, names in groups.items() if names]
+        groups = [(None, identity), *settings_form.GROUPS.items()]
+        return [(title, {"fields": names}) for title, names in groups if names]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         response = super().render_change_form(request, context, *args, **kwargs)

@@ -38,7 +38,7 @@ class _OrNone(forms.MultiValueField):
     """For a setting that can be empty, which is not the same as inheriting."""
 
     def __init__(self, field: forms.Field, nothing: Any) -> None:
-        widget = _OrNoneWidget({"": field.widget, "none": forms.CheckboxInput()})  # type: ignore[arg-type]
+        widget = _OrNoneWidget({"": field.widget, "none": forms.CheckboxInput()})
         super().__init__([field, forms.BooleanField(required=False)], widget=widget, required=False)
         self.nothing = nothing
 

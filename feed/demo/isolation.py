@@ -20,10 +20,15 @@ def enter() -> None:
     os.environ["no_proxy"] = "*"  # its one call is to its own narrator
     atexit.register(leave)
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # until the server takes the first two over
-        signal.signal(stop, lambda *_: (leave(), os._exit(0)))
+        signal.signal(stop, _quit)
 
 
 def leave() -> None:
     """Removes only a folder that `enter` made."""
     for home in _homes:
         shutil.rmtree(home, ignore_errors=True)
+
+
+def _quit(*_: object) -> None:
+    leave()
+    os._exit(0)

@@ -41,6 +41,10 @@ def record(source: int, events: list[Event]) -> None:
         book.record(events[1:])
 
 
+def draw_ending(dice: random.Random, *possible: Ending) -> Ending:
+    return dice.choices(possible, [ENDINGS[ending] for ending in possible])[0]
+
+
 def _turns(source: int, now: datetime, dice: random.Random) -> Iterator[Entry]:
     planned: list[tuple[stories.Story, Ending, timedelta]] = [
         (stories.BACKUP, "stalled", timedelta(minutes=7)),
@@ -50,7 +54,7 @@ def _turns(source: int, now: datetime, dice: random.Random) -> Iterator[Entry]:
     ages = sorted(timedelta(days=DAYS * dice.random() ** 1.5, minutes=10) for _ in range(TURNS))  # busier of late
     rounds = chain.from_iterable(dice.sample(stories.STORIES, len(stories.STORIES)) for _ in count())
     for ago, story in zip(ages, rounds, strict=False):
-        ending = dice.choices(list(ENDINGS), list(ENDINGS.values()))[0] if ago.days else "answered"
+        ending = draw_ending(dice, *ENDINGS) if ago.days else "answered"
         planned.append((story, ending, ago))
     for story, ending, ago in planned:
         events = script.turn(story, ending, now - ago, dice, pace=dice.uniform(2, 7), live=False)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 
 from django.contrib.auth.models import User
 
@@ -19,7 +20,8 @@ from lifecycle.sources.openclaw.replay import replay
 
 BEAT_SECONDS = 10
 RECORDINGS = ("tools", "subagent")
-RECORDED_CHAT = {"channel": "1100000000000000003", "chat_name": "#recorded"}
+
+_replay = partial(replay, channel="1100000000000000003", chat_name="#recorded")
 
 
 def begin() -> None:
@@ -28,12 +30,12 @@ def begin() -> None:
     now, dice = clock.now(), random.Random(7)
     past.write(sample, now, dice)
     for minutes, name in enumerate(RECORDINGS):
-        replay(name, recorded, start=now - timedelta(minutes=6 - 2 * minutes), **RECORDED_CHAT)
+        _replay(name, recorded, start=now - timedelta(minutes=6 - 2 * minutes))
     past.record(sample, script.turn(stories.NOTES, "refused", now - timedelta(seconds=20), dice, pace=3, live=True))
     _set_up()
     _spawn(lambda: _beat(sample, recorded))
     _spawn(lambda: _run_jobs(sample))
-    _spawn(lambda: _replay(recorded))
+    _spawn(lambda: _repeat_recordings(recorded))
     _spawn(lambda: _work(sample, [stories.ROLLOUT, stories.REFUND, stories.BACKUP, stories.TRAIN], pace=9))
     _spawn(lambda: _work(sample, [stories.VENDORS, stories.FLAKY, stories.NOTES, stories.TICKETS], pace=7))
 
@@ -60,14 +62,14 @@ def _play(source: int, events: Sequence[Event]) -> None:
 def _work(source: int, repertoire: Sequence[stories.Story], pace: float) -> None:
     dice = random.Random(pace)
     for story in itertools.cycle(repertoire):
-        ending: script.Ending = dice.choices(["answered", "error", "withheld"], [20, 1, 1])[0]
+        ending = past.draw_ending(dice, "answered", "error", "withheld")
         _play(source, script.turn(story, ending, clock.now(), dice, pace=pace, live=True))
         time.sleep(dice.uniform(1, 5))
 
 
-def _replay(source: int) -> None:
+def _repeat_recordings(source: int) -> None:
     for name in itertools.cycle(RECORDINGS):
-        replay(name, source, **RECORDED_CHAT)
+        _replay(name, source)
         time.sleep(45)
 
 

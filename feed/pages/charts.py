@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 _BAR = 0.64  # of its slot
@@ -16,7 +17,7 @@ class Series:
     shape: str = "bar"
 
 
-@dataclass(slots=True)
+@dataclass
 class Chart:
     labels: Sequence[str]
     series: Sequence[Series]
@@ -36,6 +37,7 @@ class Chart:
     def height(self, value: float) -> float:
         return value / self.top * 100
 
+    @cached_property
     def table(self) -> list[tuple[str, list[str]]]:
         shown = [["–" if value is None else self.show(value) for value in series.values] for series in self.series]
         return [(label, list(values)) for label, *values in zip(self.labels, *shown, strict=True)]

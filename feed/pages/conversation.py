@@ -34,7 +34,7 @@ def load(visit: Visit, turn_id: int) -> Context:
         *({"at": item.delivery.created_at, "turn": item.delivery.turn_id, "item": item} for item in replies),
     ]
     entries.sort(key=itemgetter("at"))
-    entries.sort(key=lambda entry: opened.get(entry["turn"], entry["at"]), reverse=True)
+    entries.sort(key=lambda entry: opened.get(entry["turn"]) or entry["at"], reverse=True)
     return {
         "turn": turn,
         "where": rows.Names([turn]).of(turn),

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from html import escape
 
-from django.utils.html import escape, format_html
+from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from feed.pages import marks, parts
@@ -30,7 +31,7 @@ def plot(chart: Chart, title: str) -> SafeString:
         *(f'<circle class="series {tone}" cx="{x:.2f}%" cy="{y:.2f}%" r="2.5"/>' for tone, x, y in chart.dots),
     ]
     every = -(-len(chart.labels) // TICKS)
-    for place, (label, values) in enumerate(chart.table()):
+    for place, (label, values) in enumerate(chart.table):
         if place % every == every // 2:
             middle = f"{chart.middle(place):.2f}%"
             shapes.append(f'<text x="{middle}" y="100%" dy="19" text-anchor="middle">{escape(label)}</text>')
@@ -52,7 +53,7 @@ def spark(values: Sequence[int], top: int) -> SafeString:
 def table(chart: Chart) -> SafeString:
     """The same numbers, for whoever cannot see or point at the chart."""
     head = "".join(f"<th>{escape(series.name)}</th>" for series in chart.series)
-    body = "".join(f"<tr><th>{label}</th><td>{'</td><td>'.join(values)}</td></tr>" for label, values in chart.table())
+    body = "".join(f"<tr><th>{label}</th><td>{'</td><td>'.join(values)}</td></tr>" for label, values in chart.table)
     return mark_safe(f"<table><thead><tr><th>From</th>{head}</tr></thead><tbody>{body}</tbody></table>")
 
 

@@ -17,7 +17,7 @@ from lifecycle.core.text import duration
 from lifecycle.models import Event, Turn
 
 # Past this many answers, percentiles are read from an even sample of them.
-MOST_TIMED = 4000
+MOST_TIMED = 3000
 TOOLS_SHOWN = 5
 
 
@@ -94,7 +94,10 @@ def _delivery_rate(viewer: Viewer, buckets: Buckets, labels: list[str]) -> Conte
 
 
 def _failing_tools(viewer: Viewer, buckets: Buckets) -> Context:
-    failures = Event.objects.filter(viewer.granted_turns("turn__"), failed_tool__isnull=False)
+    failures = Event.objects.filter(failed_tool__isnull=False)
+    if not viewer.sees_all:
+        # Adding zero keeps SQLite from starting at the turns, and reading every event of each.
+        failures = failures.alias(owner=F("turn") + 0).filter(owner__in=viewer.turns().values("pk"))
     tallies = buckets.tally(failures, "at", F("failed_tool"))
     totals = sum(tallies, Counter[str]())
     worst = [(name, total, [tally[name] for tally in tallies]) for name, total in totals.most_common(TOOLS_SHOWN)]

@@ -82,7 +82,17 @@ def _matching(visit: Visit, asked: dict[str, str]) -> QuerySet[Turn]:
     # A pasted link to a chat message ends in its id.
     if by_id := list(Message.objects.filter(key=asked["q"].rpartition("/")[2] or "/").values_list("turn")[:50]):
         return turns.filter(pk__in=[pk for (pk,) in by_id])
-    return turns.filter(*(Q(request__icontains=word) for word in asked["q"].split()[:MOST_WORDS]))
+    return _containing(asked["q"].split()[:MOST_WORDS], turns, rows.whole_number(visit.query, "before"))
+
+
+def _containing(words: list[str], turns: QuerySet[Turn], before: int | None) -> QuerySet[Turn]:
+    """Enough for one page. Messages are searched, since they are whole and their rows are a tenth of the size."""
+    hits = Message.objects.filter(*(Q(text__icontains=word) for word in words))
+    if turns.query.has_filters():
+        hits = hits.filter(turn__in=turns.values("pk"))
+    if before:
+        hits = hits.filter(turn__lt=before)
+    return Turn.objects.filter(pk__in=hits.order_by("-turn_id").values("turn_id").distinct()[: rows.PAGE_SIZE + 1])
 
 
 def subagents(visit: Visit) -> Context:

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db.models import Q
 from django.urls import reverse
 
 from feed.access import Viewer
 from feed.pages import marks, rows
 from feed.pages.page import Context, Visit
-from lifecycle.core.states import WORKING, DeliveryState, JobState, TurnState
+from lifecycle.core.states import WORKING, DeliveryKind, DeliveryState, JobState, TurnState
 from lifecycle.core.text import one_line
 from lifecycle.models import Activity, Source
 
@@ -58,12 +57,7 @@ def load(visit: Visit) -> Context:
         "sources": [(source, marks.HEALTH[source.health]) for source in sources],
         "activity": [(item, marks.of_activity(item.kind, warning=item.is_warning), _link(item)) for item in activity],
         "is_new": not (activity or explained or any(counts.values())),
-        "connect_option": f" --url {settings.PUBLIC_URL}" if _on_another_port() else "",
     }
-
-
-def _on_another_port() -> bool:
-    return not settings.CONFIGURED_URL and f"http://127.0.0.1:{settings.DEFAULT_PORT}" != settings.PUBLIC_URL
 
 
 def _outage(source: Source) -> Alert:
@@ -87,7 +81,7 @@ def _lost_messages(viewer: Viewer, since: datetime) -> list[Alert]:
     """Those sent unasked, and activity posts. No turn's state speaks for them."""
     missing = (DeliveryState.FAILED, DeliveryState.PARTIAL, DeliveryState.UNKNOWN)
     unowned = viewer.deliveries().filter(Q(proactive=True) | Q(turn=None), state__in=missing, created_at__gte=since)
-    lost = rows.newest(unowned, MOST_OTHER)
+    lost = rows.newest(unowned.filter(kind__in=DeliveryKind), MOST_OTHER)  # naming the kinds lets an index find them
     names = rows.Names(lost)
     return [
         Alert(

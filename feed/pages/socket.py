@@ -35,6 +35,8 @@ class PageConsumer(LiveConsumer):
         return True
 
     async def refresh(self, news: News) -> None:
+        if news.everything and self._sent:
+            await self.push("")  # every few seconds, so that the page can tell a quiet socket from a dead one
         began = time.monotonic()
         if began < self._free_at or (self._turn and not news.touches(self._turn)):
             return

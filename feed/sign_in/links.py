@@ -19,7 +19,7 @@ class _Signer(PasswordResetTokenGenerator):
     def _now(self) -> datetime:
         return clock.now().replace(tzinfo=None)
 
-    def _make_hash_value(self, user: User, timestamp: int) -> str:  # type: ignore[override]
+    def _make_hash_value(self, user: User, timestamp: int) -> str:
         # Django's own drops the microseconds, and would let a link work again within the second.
         return f"{user.pk} {user.password} {user.last_login} {timestamp}"
 

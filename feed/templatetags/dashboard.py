@@ -31,3 +31,10 @@ def thousands(number: int) -> str:
 @register.simple_tag
 def is_demo() -> bool:
     return settings.DEMO
+
+
+@register.simple_tag
+def url_option() -> str:
+    """What a command needs to find this service, if `serve` was given another address."""
+    found_anyway = settings.CONFIGURED_URL or f"http://127.0.0.1:{settings.DEFAULT_PORT}"
+    return "" if found_anyway == settings.PUBLIC_URL else f" --url {settings.PUBLIC_URL}"

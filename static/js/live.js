@@ -42,7 +42,10 @@ htmx.defineExtension("morph", {
 htmx.config.wsReconnectDelay = (tries) => Math.min(250 * 2 ** tries, 4000) * (1 + Math.random() / 4);
 
 const RECONNECTS = [1006, 1011, 1012, 1013]; // the closing codes after which htmx tries again
+const CLOSED_BY_US = 1005;
+const LONGEST_SILENCE = 20000; // the server sends something every five seconds
 let leaving = false;
+let silence;
 
 function showConnection(up) {
   const pulse = document.getElementById("pulse");
@@ -51,15 +54,29 @@ function showConnection(up) {
   document.getElementById("offline").hidden = up;
 }
 
+// A socket that is refused looks like one that could not connect. If we were signed out, trying again will not help.
+async function reloadIfSignedOut() {
+  const response = await fetch(location.href, { method: "HEAD", redirect: "manual" }).catch(() => null);
+  if (response?.type === "opaqueredirect") location.reload();
+}
+
 addEventListener("beforeunload", () => (leaving = true));
 addEventListener("pageshow", (event) => event.persisted && location.reload());
-document.addEventListener("htmx:wsAfterMessage", () => showConnection(true));
-document.addEventListener("htmx:wsClose", ({ target, detail }) => {
-  if (leaving || !target.isConnected || detail.event.code === 1005) return;
+document.addEventListener("htmx:wsAfterMessage", ({ detail }) => {
+  showConnection(true);
+  clearTimeout(silence);
+  silence = setTimeout(() => {
+    showConnection(false);
+    detail.socketWrapper.reconnect();
+  }, LONGEST_SILENCE);
+});
+document.addEventListener("htmx:wsClose", ({ detail: { event } }) => {
+  if (leaving || event.code === CLOSED_BY_US) return;
+  clearTimeout(silence);
   showConnection(false);
-  if (RECONNECTS.includes(detail.event.code)) return;
+  if (RECONNECTS.includes(event.code)) return reloadIfSignedOut();
   // The server ended it, so what this viewer may see has changed. Only a fresh page can say how.
-  setTimeout(() => location.reload(), detail.event.code >= 4000 ? 0 : 3000);
+  setTimeout(() => location.reload(), event.code >= 4000 ? 0 : 3000);
 });
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   for (const [name, value] of [...detail.formData]) if (!value) detail.formData.delete(name); // for a tidy address

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.rig.agent import key
+from tests.rig.background import eventually
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
@@ -94,6 +95,25 @@ def test_a_dropped_socket_says_so_then_reconnects_and_catches_up(product, visit)
     page.context.set_offline(False)
     expect(page.locator("#running")).to_contain_text(missed.text)
     expect(page.get_by_text("Connection lost")).to_be_hidden()
+
+
+def test_a_socket_that_goes_silent_is_not_called_live(visit):
+    page, sockets = visit(), []
+
+    def first_one_hangs(route):
+        sockets.append(route)
+        if len(sockets) == 1:
+            route.send("")
+
+    page.clock.install()
+    page.route_web_socket(re.compile("/ws/"), first_one_hangs)
+    page.reload()
+    is_live(page)
+    page.clock.fast_forward(21_000)
+    expect(page.get_by_text("Connection lost")).to_be_visible()
+    assert eventually(lambda: page.evaluate("true") and len(sockets) > 1)
+    sockets[-1].send("")
+    is_live(page)
 
 
 def test_a_user_is_pushed_only_what_was_granted_and_loses_it_at_once(product, visit):
