@@ -137,5 +137,6 @@ LOGGING = {
         "channels_redis.pubsub": {"level": "CRITICAL"},  # a traceback a second while Redis is down
         "discord.client": {"level": "ERROR"},
         "discord.state": {"level": "ERROR"},
+        "dotenv": {"level": "ERROR"},  # formatting its warning would read `.env` again, and warn again, without end
     },
 }
