@@ -1,0 +1,185 @@
+"""The Python client and the examples of docs/agents.md, against the running product."""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from aiohttp import web as server
+
+from openclaw_web.client import Chat, Client
+from tests.rig.agent import key
+from tests.rig.background import eventually, free_port, serve
+from tests.rig.process import Process
+
+ROOT = Path(__file__).parents[2]
+DOCS = (ROOT / "docs" / "agents.md").read_text()
+ON_THE_STAND_IN = """
+import os, runpy, discord.gateway, discord.http, yarl
+discord.http.Route.BASE = api = os.environ["DISCORD_API_URL"]
+discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(api).origin().with_scheme("ws")
+runpy.run_path("bot.py")
+"""
+
+
+@pytest.fixture(scope="module")
+def env(product):
+    token = product.ingest.headers["Authorization"].removeprefix("Bearer ")
+    return {**product.env, "OPENCLAW_WEB_URL": product.url, "OPENCLAW_WEB_TOKEN": token, "PYTHONPATH": str(ROOT)}
+
+
+@pytest.fixture
+def web(env):
+    client = Client(env["OPENCLAW_WEB_URL"], env["OPENCLAW_WEB_TOKEN"], agent=key(), heartbeat=None)
+    yield client
+    client.close()
+
+
+class Door:
+    """Takes events, or answers with `status`."""
+
+    def __init__(self, status=202):
+        self.status, self.offered, self.taken = status, [], []
+        self.url = f"http://127.0.0.1:{serve(self.handle)}"
+
+    async def handle(self, request):
+        events, status = (await request.json())["events"], self.status
+        self.offered += events
+        self.taken += events * (status == 202)
+        return server.json_response({}, status=status)
+
+
+def status(product, web):
+    assert web.flush(30)
+    (turn,) = product.get("/turns", agent=web.agent)["results"]
+    return product.get(f"/turns/{turn['id']}")
+
+
+def test_the_bot_in_the_docs_answers_remembers_and_reports_its_errors(product, env, tmp_path):
+    (tmp_path / "bot.py").write_text(re.search(r"```python\n(.*?)```", DOCS, re.DOTALL)[1])
+    (tmp_path / "notes.txt").write_text("The deploy is done.")
+    model = {"MODEL": "primary", "OPENAI_BASE_URL": product.model.url, "OPENAI_API_KEY": "unused"}
+    discord, channel = product.discord, product.channel()
+    bot = Process([sys.executable, "-c", ON_THE_STAND_IN], tmp_path / "log", cwd=tmp_path, env=env | model)
+
+    def ask(text, reaction):
+        message = discord.say(channel, text)
+        assert eventually(lambda: discord.reactions.get(message) == [reaction], 30), (tmp_path / "log").read_text()
+        return discord.shown(channel)[-1]
+
+    try:
+        assert eventually(lambda: "connected to Gateway" in (tmp_path / "log").read_text(), 60)
+        eventually(lambda: discord.sockets)
+        assert re.fullmatch(r"FINAL-0: .*\n-# 🧠 1 thought · 🛠️ 1 tool call · ⏱️ \d+s", ask("Is it done?", "✅"))
+        ask("Are you sure?", "✅")
+        (request,) = product.model.requests("Are you sure?")
+        assert [message["role"] for message in request["body"]["messages"]] == ["system", "user", "assistant", "user"]
+        (tmp_path / "notes.txt").unlink()
+        ask("And now?", "⚠️")
+        assert eventually(lambda: "FileNotFoundError" in discord.shown(channel)[-1])
+    finally:
+        bot.kill()
+
+
+def test_the_plain_http_example_makes_an_answered_turn(product, env):
+    example = re.search(r"```sh\n(curl.*?)```", DOCS, re.DOTALL)[1]
+    printed = subprocess.run(["sh", "-c", example], env=env, capture_output=True, text=True).stdout
+    assert json.loads(printed) == {"accepted": 5, "duplicates": 0}
+    assert product.get("/turns")["results"][0]["state"] == "responded"
+
+
+def test_a_script_loads_no_django_and_flushes_at_exit_and_after_a_fork(product, env):
+    agent = key()
+    script = f"""
+import os, sys
+from openclaw_web.client import Client
+web = Client(agent="{agent}", heartbeat=None)
+child = os.fork()
+with web.turn("Hello") as turn:
+    turn.reply("Hi")
+if child:
+    assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-S", "-c", script], env=env, check=True, timeout=60)  # -S: no packages at all
+    assert [turn["state"] for turn in product.get("/turns", agent=agent)["results"]] == ["responded"] * 2
+
+
+def test_an_exception_is_reported_and_still_raised(product, web):
+    with pytest.raises(KeyError), web.turn("Go") as turn, turn.subagent("Audit") as child, child.tool("read"):
+        raise KeyError("notes")
+    found = status(product, web)
+    assert (found["state"], found["tool_calls"]) == ("error", 1)
+    assert [(child["state"], child["summary"]) for child in found["subagents"]] == [("failed", "KeyError: 'notes'")]
+
+
+def test_a_cancelled_task_is_a_cancelled_turn(product, web):
+    async def work():
+        async with asyncio.timeout(0), web.turn("Go") as turn, turn.tool("read"):
+            await asyncio.Event().wait()
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(work())
+    assert status(product, web)["state"] == "cancelled"
+
+
+def test_bad_events_and_arguments_cost_nothing_else(product, web, caplog):
+    class Hostile:
+        def __str__(self):
+            raise RuntimeError
+
+    loop = {"path": Path("notes.txt"), (1, 2): b"\xff", "big": "x" * (9 << 20), "odd": Hostile()}
+    loop["itself"] = loop
+    with web.turn("Go \ud83d\0") as turn:
+        for args in (loop, Hostile(), "{not json", float("nan")):
+            with turn.tool("read", args=args):
+                turn.waiting("nothing known")
+                web.send("thought", turn=loop)
+        turn.reply("Done")
+    found = status(product, web)
+    assert (found["state"], found["tool_calls"]) == ("responded", 4)
+    assert caplog.text.count("refused an event") == caplog.text.count("could not be reported") == 4
+
+
+def test_the_agent_is_told_what_did_not_arrive(product, web, monkeypatch):
+    monkeypatch.setattr("openclaw_web.client.reporting.READ_SECONDS", 30)
+    chat = Chat("discord", int(product.channel()))
+    with web.turn("Plan it", chat) as turn:
+        turn.report("I propose a rewrite", "failed")
+    with web.turn("Well?", chat) as turn:
+        assert "NOT delivered" in asyncio.run(turn.anote()) and "NOT delivered" in str(turn.transcript())
+
+
+@pytest.mark.parametrize("url", [f"http://127.0.0.1:{free_port()}", "127.0.0.1:1", "http://[", "http://127.0.0.1:x"])
+def test_without_a_service_the_agent_carries_on(url, caplog):
+    web = Client(url, "secret\ntoken" if url.endswith("x") else "secret")
+    with web.turn("Go", Chat("discord", 1)) as turn:
+        assert (turn.note(), turn.transcript()) == ("", [{"role": "user", "content": "Go"}])
+    web.close(0)
+    assert "never reached" in caplog.text and "secret" not in caplog.text
+
+
+def test_an_outage_keeps_order_and_ids_and_sheds_details_first():
+    door = Door(503)
+    web = Client(door.url, "token", heartbeat=None, backlog=10)
+    with web.turn("Go") as turn:
+        assert eventually(lambda: door.offered)
+        for _ in range(100):
+            turn.thought()
+        turn.reply("Done")
+    assert eventually(lambda: door.offered[-1]["type"] == "turn.finished")
+    door.status = 202
+    assert web.flush(30)
+    types = ["message.received", "turn.started", *["thought"] * 6, "reply", "turn.finished"]
+    assert [event["type"] for event in door.taken] == types and door.taken[0] == door.offered[0]
+    web.close()
+
+
+def test_heartbeats_flow_until_it_is_closed():
+    door = Door()
+    web = Client(door.url, "token", heartbeat=0.05)
+    assert eventually(lambda: len(door.taken) >= 3)
+    web.close()
+    assert {(event["type"], event["every"]) for event in door.taken} == {("heartbeat", 0.05)}
