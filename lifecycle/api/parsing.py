@@ -26,13 +26,14 @@ class TooLarge(exceptions.APIException):
 
 class JSONParser(BaseParser):
     media_type = "*/*"  # JSON is all that we take, and curl calls it a form unless told otherwise
+    max_body = MAX_BODY
 
     def parse(
         self, stream: IO[bytes], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> Any:
-        body = stream.read(MAX_BODY + 1)
-        if len(body) > MAX_BODY:
-            raise TooLarge("The body is over 8 MB. Send it in smaller batches.")
+        body = stream.read(self.max_body + 1)
+        if len(body) > self.max_body:
+            raise TooLarge(f"The body is over {self.max_body >> 20} MB. Send it in smaller batches.")
         body = _UNSTORABLE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
         try:
             return json.loads(body.decode("utf-8-sig"))

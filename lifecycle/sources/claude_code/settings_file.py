@@ -1,0 +1,134 @@
+"""Claude Code's settings, with and without our hooks."""
+
+import copy
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from lifecycle import environment
+from lifecycle.sources import ConnectError
+from lifecycle.sources.claude_code.translation import HOOKS
+
+ROUTE = "/api/v1/claude-code/hooks"
+ALLOWED_URLS = "allowedHttpHookUrls"
+# Claude Code waits for each hook, by default for ten minutes.
+TIMEOUT_SECONDS = 2
+
+Settings = dict[str, Any]
+
+
+def location() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute() / "settings.json"
+
+
+def read(path: Path) -> Settings:
+    try:
+        content = path.read_bytes()
+        settings = json.loads(content) if content.strip() else {}
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise ConnectError(f"{path} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise ConnectError(f"{path} is not plain JSON, which Claude Code needs: {error}.") from None
+    if not isinstance(settings, dict):
+        raise ConnectError(f"{path} must hold a JSON object.")
+    hooks = settings.get("hooks") or {}
+    if not (isinstance(hooks, dict) and all(isinstance(hooks.get(name, []), list) for name in HOOKS)):
+        raise ConnectError(f'In {path}, "hooks" must be an object with a list for each event.')
+    return settings
+
+
+def our_hooks(settings: Settings) -> dict[str, dict[str, Any]]:
+    events = settings.get("hooks") or {}
+    return {name: hook for name in HOOKS for group in events.get(name, []) for hook in _hooks(group) if _is_ours(hook)}
+
+
+def allows(settings: Settings, url: str) -> bool:
+    patterns = settings.get(ALLOWED_URLS)
+    return not isinstance(patterns, list) or any(url == p or fnmatchcase(url, str(p)) for p in patterns)
+
+
+def with_hooks(settings: Settings, url: str, secret: str) -> Settings:
+    hook = {"type": "http", "url": url, "timeout": TIMEOUT_SECONDS, "headers": {"Authorization": f"Bearer {secret}"}}
+    if our_hooks(settings) == dict.fromkeys(HOOKS, hook) and allows(settings, url):
+        return settings
+    changed = without_hooks(settings)
+    events = changed["hooks"] = changed.get("hooks") or {}
+    for name in HOOKS:
+        events.setdefault(name, []).append({"hooks": [hook]})
+    if not allows(changed, url):
+        changed[ALLOWED_URLS].append(url)
+    return changed
+
+
+def without_hooks(settings: Settings) -> Settings:
+    changed = copy.deepcopy(settings)
+    events = changed.get("hooks") or {}
+    for name in our_hooks(settings):
+        for group in [group for group in events[name] if any(map(_is_ours, _hooks(group)))]:
+            group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+            if not group["hooks"]:
+                events[name].remove(group)
+        if not events[name]:
+            del events[name]
+            if not events:
+                del changed["hooks"]
+    if isinstance(changed.get(ALLOWED_URLS), list):
+        changed[ALLOWED_URLS] = [url for url in changed[ALLOWED_URLS] if not str(url).endswith(ROUTE)]
+    return changed
+
+
+def write(path: Path, settings: Settings) -> None:
+    """Keep the file as it first was, so that `restore` can put back its very bytes."""
+    if path.exists() and not our_hooks(read(path)):
+        shutil.copy(path, _original(path))
+    elif not path.exists():
+        _original(path).unlink(missing_ok=True)
+    _replace(path, _as_written(path, settings), 0o600)  # it now holds a token
+
+
+def restore(path: Path, url: str, secret: str) -> None:
+    current, original = read(path), _original(path)
+    cleaned = without_hooks(current)
+    if original.exists() and current == with_hooks(read(original), url, secret):
+        _replace(path, original.read_bytes(), original.stat().st_mode)
+    elif cleaned or original.exists():
+        _replace(path, _as_written(path, cleaned), path.stat().st_mode)
+    else:
+        path.resolve().unlink()
+    original.unlink(missing_ok=True)
+
+
+def _original(path: Path) -> Path:
+    return environment.home() / f"claude-settings-{hashlib.sha256(bytes(path)).hexdigest()[:12]}.json"
+
+
+def _as_written(path: Path, settings: Settings) -> bytes:
+    indent = re.search(rb'\n([ \t]+)"', path.read_bytes() if path.exists() else b"")
+    text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
+    return f"{text}\n".encode(errors="backslashreplace")
+
+
+def _replace(path: Path, content: bytes, mode: int) -> None:
+    """All at once, since a running Claude Code reloads it, and through any link into someone's dotfiles."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as file:
+        file.write(content)
+    Path(file.name).chmod(mode)
+    Path(file.name).replace(target)
+
+
+def _hooks(group: Any) -> list[Any]:
+    return group["hooks"] if isinstance(group, dict) and isinstance(group.get("hooks"), list) else []
+
+
+def _is_ours(hook: Any) -> bool:
+    return isinstance(hook, dict) and str(hook.get("url")).endswith(ROUTE)
