@@ -419,3 +419,13 @@ def test_a_platform_that_we_cannot_write_to_is_still_tracked(world):
         {"type": "reply.reported", "turn": "t", "text": "My plan", "outcome": "failed"},
     )
     assert "My plan" in world.get("/context", via=world.ingest, **chat)["note"]
+
+
+def test_the_activity_channel_gets_quiet_posts_that_link_to_their_turn(place):
+    operators = place.server.new_channel()
+    turn = place.ask(activity_channel={"platform": place.name, "channel": operators})
+    turn.send("turn.finished", outcome="error", error="No <b>quota</b> for @here")
+    place.world.wait(5)
+    shown, sent = "\n".join(place.server.shown(operators)), place.server.calls(operators, "create")
+    assert "Task started" in shown and "\n⚠️" in shown and "@here" not in shown
+    assert f"/turns/{place.world.row(turn).pk}" in str(sent[0]["body"])
