@@ -14,8 +14,11 @@ class RedactingFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        line = super().format(record)
-        for name in filter(_HOLDS_A_SECRET.search, environment.names()):
-            if len(secret := environment.get(name)) >= 8:
-                line = line.replace(secret, MASK)
-        return redact(line)
+        return without_secrets(super().format(record))
+
+
+def without_secrets(line: str) -> str:
+    for name in filter(_HOLDS_A_SECRET.search, environment.names()):
+        if len(secret := environment.get(name)) >= 8:
+            line = line.replace(secret, MASK)
+    return redact(line)

@@ -1,0 +1,79 @@
+"""The service's own parts."""
+
+import io
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+
+import psycopg
+import redis
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import DatabaseError, connection
+from dotenv.parser import parse_stream
+
+from lifecycle import clock, environment
+from lifecycle.core.text import count, one_line
+from lifecycle.findings import Finding
+from lifecycle.management.base import migrate
+from lifecycle.models import Delivery, Pulse
+from narration.models import Draft
+
+PULSE_WITHIN = timedelta(seconds=10)
+WORK_WITHIN = timedelta(seconds=30)
+
+
+def env_file() -> Iterator[Finding]:
+    """A bad line is named by its number, since it may hold a secret."""
+    if not (path := environment.env_file()).exists():
+        return
+    for line in parse_stream(io.StringIO(path.read_text(encoding="utf-8-sig"))):
+        if line.error or (line.key and line.value is None):
+            text = line.original.string  # which begins with any blank lines before it
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            fix = "Write it as NAME=value, and close any quotes."
+            yield Finding("Settings", f"Line {number} of {path} cannot be read, and is ignored.", fix)
+    for name, value in environment.stored().items():
+        if value and os.environ.get(name, "") not in ("", value):
+            detail = f"{name} is also set in the environment, to something else, and that wins over {path}."
+            yield Finding("Settings", detail, "Remove one of the two.", serious=False)
+
+
+def database() -> Iterator[Finding]:
+    name, postgres = connection.settings_dict["NAME"], connection.vendor == "postgresql"
+    try:
+        if postgres:  # the pool would only say that it timed out
+            psycopg.connect(**connection.get_connection_params()).close()
+        migrate()
+        Pulse.objects.exists()
+    except (psycopg.Error, DatabaseError, CommandError) as error:
+        file_fix = f"Check the disk and the permissions of {name}. If it is damaged, restore a backup."
+        fix = "Start Postgres, or correct DATABASE_URL." if postgres else file_fix
+        yield Finding("Database", one_line(str(error), 400), fix)
+    else:
+        yield Finding("Database", f"{connection.display_name}, {name}.")
+
+
+def queue() -> Iterator[Finding]:
+    if not settings.REDIS_URL:
+        yield Finding("Queue", "Inside the serving process.")
+        return
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, socket_connect_timeout=3, socket_timeout=3) as server:
+            server.ping()
+    except redis.RedisError as error:
+        yield Finding("Queue", f"Redis cannot be used: {error}", "Start Redis, or correct REDIS_URL.")
+    else:
+        yield Finding("Queue", "Redis answers.")
+
+
+def processes() -> Iterator[Finding]:
+    now = clock.now()
+    if not Pulse.objects.filter(at__gte=now - PULSE_WITHIN).exists():
+        fix = "Run `openclaw-web serve`, with the same OPENCLAW_WEB_HOME and DATABASE_URL."
+        yield Finding("Service", "It is not running.", fix, serious=False)
+    elif late := sum(rows.objects.filter(due_at__lt=now - WORK_WITHIN).count() for rows in (Delivery, Draft)):
+        fix = "Run `openclaw-web worker` with the same REDIS_URL, or `serve` without --no-worker."
+        yield Finding("Service", f"No worker is taking its tasks: {count(late, 'task')} overdue.", fix)
+    else:
+        yield Finding("Service", "It is running.")

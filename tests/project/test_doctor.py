@@ -1,0 +1,139 @@
+"""`doctor` finds the usual mistakes, names each one's fix, and prints no secret."""
+
+import io
+import os
+import subprocess
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from lifecycle import environment
+from tests.rig.agent import key
+from tests.rig.background import free_port
+from tests.rig.discord import Fault
+from tests.rig.mattermost import Mattermost
+from tests.rig.product import COMMAND
+from tests.rig.slack import Slack
+from tests.rig.telegram import Telegram
+
+
+@pytest.fixture(autouse=True)
+def no_agents_of_the_developer(tmp_path, monkeypatch):
+    for name in ("CLAUDE_CONFIG_DIR", "OPENCLAW_STATE_DIR", "OPENCLAW_WEB_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+
+
+def doctor():
+    """Whether it passed, and what it printed."""
+    out = io.StringIO()
+    try:
+        call_command("doctor", stdout=out)
+    except CommandError:
+        return False, out.getvalue()
+    return True, out.getvalue()
+
+
+def use(world, monkeypatch, server):
+    monkeypatch.setenv(f"{server.name.upper()}_BOT_TOKEN", token := server.token + key())
+    monkeypatch.setenv(f"{server.name.upper()}_API_URL", server.url)
+    chat = {"platform": server.name, "channel": server.new_channel()}
+    world.send({"type": "message.received", "turn": key(), "text": "Hello", "chat": chat})
+    return token
+
+
+def test_a_sound_set_up_passes_and_nothing_is_posted(world, monkeypatch):
+    servers = Slack(), Telegram(), Mattermost()
+    for server in servers:
+        use(world, monkeypatch, server)
+    world.ask().answer()
+    world.wait(1)
+    before = dict(world.discord.messages)
+    passed, printed = doctor()
+    assert passed and printed.endswith("All is well.\n"), printed
+    assert printed.count("Signed in as") == 4 and "4 recently used channels" in printed
+    assert world.discord.messages == before and not any(server.messages for server in servers)
+
+
+@pytest.mark.parametrize("kind", [Slack, Telegram, Mattermost])
+def test_a_bad_token_names_its_variable_and_is_not_printed(world, monkeypatch, kind):
+    server = kind()
+    server.revoked.add(token := use(world, monkeypatch, server))
+    passed, printed = doctor()
+    assert not passed and f"Correct {server.name.upper()}_BOT_TOKEN" in printed and token not in printed
+
+
+def test_missing_permissions_are_named(world, monkeypatch):
+    slack, telegram = Slack(), Telegram()
+    slack.scopes, telegram.member = {"chat:write"}, {"status": "restricted", "can_send_messages": False}
+    use(world, monkeypatch, slack)
+    use(world, monkeypatch, telegram)
+    world.ask()
+    world.discord.permissions = 274877975616 - 64
+    passed, printed = doctor()
+    lacking = "Add Reactions.", "Send Messages.", "the reactions:write scope, the history scope"
+    assert not passed and all(f"lacks permissions: {names}" in printed for names in lacking), printed
+
+
+def test_a_refusal_counts_until_a_later_message_gets_through(world):
+    channel = world.channel()
+    world.discord.faults += [Fault(channel, 403), Fault(channel, 403, kind="reaction")]
+    world.ask(channel=channel).answer()
+    world.wait(2)
+    passed, printed = doctor()
+    assert not passed and "Missing Permissions" in printed and "draft or reaction was refused" in printed
+    world.ask(channel=channel).answer()
+    world.wait(2)
+    assert doctor()[1].endswith("All is well.\n")
+
+
+def test_an_account_with_no_token_and_a_stopped_service_only_warn(world):
+    world.ask(fields={"chat": {"platform": "slack", "channel": "C1", "account": "ops"}})
+    passed, printed = doctor()
+    assert passed and "Set SLACK_BOT_TOKEN_OPS." in printed and "Run `openclaw-web serve`" in printed
+
+
+def test_a_dead_source_and_a_missing_worker_are_faults(world):
+    world.send({"type": "heartbeat", "every": 1})
+    world.working = False
+    world.ask().answer()
+    world.wait(40)
+    passed, printed = doctor()
+    assert not passed and "has been down for" in printed and "Run `openclaw-web worker`" in printed
+
+
+@pytest.mark.parametrize(
+    ("url", "reply", "fix"),
+    [
+        ("", "OK", "Set UTILITY_MODEL_URL"),
+        (f"http://127.0.0.1:{free_port()}/v1", "OK", "its server is up"),
+        (None, 401, "Correct UTILITY_MODEL_KEY"),
+        (None, 404, "the model's name"),
+        (None, "", "Choose a model"),
+    ],
+)
+def test_a_utility_model_that_does_not_answer(world, monkeypatch, url, reply, fix):
+    monkeypatch.setenv("UTILITY_MODEL_URL", world.model.url if url is None else url)
+    monkeypatch.setitem(world.model.narrate, "Say OK", reply)
+    passed, printed = doctor()
+    assert not passed and fix in printed
+
+
+def test_a_bad_line_of_the_env_file_is_named_by_number_only(world):
+    environment.env_file().write_text("# Bots\nA=1\n\nSLACK_BOT_TOKEN: hunter2hunter2\nB=2\nhunter3hunter3\n")
+    passed, printed = doctor()
+    assert not passed and "Line 4 of" in printed and "Line 6 of" in printed and "hunter" not in printed
+
+
+@pytest.mark.parametrize("broken", ["postgres", "sqlite"])
+def test_it_survives_a_dead_database_and_queue(tmp_path, discord, broken):
+    (tmp_path / "openclaw-web.sqlite3").write_text("not a database, " * 100)
+    env = {
+        "DATABASE_URL": f"postgres://me:hunter2@127.0.0.1:{free_port()}/web" if broken == "postgres" else "",
+        "REDIS_URL": f"redis://:hunter2@127.0.0.1:{free_port()}",
+        "DISCORD_BOT_TOKEN": "rig.bot.token",
+        "DISCORD_API_URL": discord.url,
+    }
+    done = subprocess.run([*COMMAND, "doctor"], env=os.environ | env, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (1, "CommandError: 2 faults to fix.\n")
+    assert "FAIL  Database" in done.stdout and "correct REDIS_URL" in done.stdout and "Signed in as" in done.stdout
+    assert "hunter2" not in done.stdout
