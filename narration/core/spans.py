@@ -50,7 +50,8 @@ _NEWLINE = Span(Kind.TEXT, "\n")
 
 def parse(markdown: str) -> list[Span]:
     spans = list(_blocks(re.sub(r"\r\n?", "\n", markdown)))
-    return spans[:-1]  # each block ends in a newline
+    # Each block ends in a newline. A text that is nothing but markup would be refused as empty.
+    return spans[:-1] if plain(spans).strip() else [Span(Kind.TEXT, markdown)]
 
 
 def _blocks(markdown: str) -> Iterator[Span]:

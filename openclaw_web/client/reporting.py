@@ -52,7 +52,8 @@ class Client:
     ) -> None:
         """A script that is meant to end should pass `heartbeat=None`, or its end is reported as an outage."""
         url = url or os.environ.get("OPENCLAW_WEB_URL") or DEFAULT_URL
-        if not (token := token or os.environ.get("OPENCLAW_WEB_TOKEN") or ""):
+        token = token or os.environ.get("OPENCLAW_WEB_TOKEN") or ""
+        if not token:
             log.warning("Set OPENCLAW_WEB_TOKEN to what `openclaw-web token NAME --scope ingest` prints.")
         self.agent = agent
         self._service = Service(url.strip(), token.strip())

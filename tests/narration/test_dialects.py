@@ -81,6 +81,7 @@ def test_no_text_pings_a_slack_crowd_or_breaks_a_telegram_entity(text):
     assert "<!" not in to_slack(text, quiet=False) and "<@" not in to_slack(text, quiet=True)
     plain, entities = to_telegram(text, quiet=False)
     assert all(0 < entity["length"] <= len(plain.encode("utf-16-le")) // 2 - entity["offset"] for entity in entities)
+    assert plain.strip() or not text.strip()
     assert plain.count("🙂") == text.count("🙂") or "](" in text
 
 
