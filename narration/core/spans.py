@@ -41,6 +41,7 @@ class _Parser(MarkdownIt):
 
 _BLOCKS = _Parser("zero").enable(["fence", "table"]).disable("inline")
 _INLINE = _Parser("zero").enable(["escape", "backticks", "emphasis", "strikethrough", "link", "autolink"])
+_MAY_HAVE_BLOCKS = re.compile(r"```|~~~|\|")
 _MARKED = re.compile(r"[\\`*_~<\[]")
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
 _QUOTED = re.compile(r">(?: |$)")
@@ -56,7 +57,7 @@ def parse(markdown: str) -> list[Span]:
 
 def _blocks(markdown: str) -> Iterator[Span]:
     lines, done = markdown.split("\n"), 0
-    for token in _BLOCKS.parse(markdown):
+    for token in _BLOCKS.parse(markdown) if _MAY_HAVE_BLOCKS.search(markdown) else ():
         if token.map and token.type in ("fence", "table_open"):
             start, end = token.map
             code = token.content.removesuffix("\n") if token.type == "fence" else "\n".join(lines[start:end])

@@ -152,9 +152,9 @@ def test_the_agent_is_told_what_did_not_arrive(product, web, monkeypatch):
         assert "NOT delivered" in asyncio.run(turn.anote()) and "NOT delivered" in str(turn.transcript())
 
 
-@pytest.mark.parametrize("url", [f"http://127.0.0.1:{free_port()}", "127.0.0.1:1", "http://[", "http://127.0.0.1:x"])
+@pytest.mark.parametrize("url", ["http://127.0.0.1:{}", "127.0.0.1:{}", "http://[", "http://127.0.0.1:x"])
 def test_without_a_service_the_agent_carries_on(url, caplog):
-    web = Client(url, "secret\ntoken" if url.endswith("x") else "secret")
+    web = Client(url.format(free_port()), "secret\ntoken" if url.endswith("x") else "secret")
     with web.turn("Go", Chat("discord", 1)) as turn:
         assert (turn.note(), turn.transcript()) == ("", [{"role": "user", "content": "Go"}])
     web.close(0)

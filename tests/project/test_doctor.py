@@ -105,14 +105,14 @@ def test_a_dead_source_and_a_missing_worker_are_faults(world):
     ("url", "reply", "fix"),
     [
         ("", "OK", "Set UTILITY_MODEL_URL"),
-        (f"http://127.0.0.1:{free_port()}/v1", "OK", "its server is up"),
+        ("http://127.0.0.1:{}/v1", "OK", "its server is up"),
         (None, 401, "Correct UTILITY_MODEL_KEY"),
         (None, 404, "the model's name"),
         (None, "", "Choose a model"),
     ],
 )
 def test_a_utility_model_that_does_not_answer(world, monkeypatch, url, reply, fix):
-    monkeypatch.setenv("UTILITY_MODEL_URL", world.model.url if url is None else url)
+    monkeypatch.setenv("UTILITY_MODEL_URL", world.model.url if url is None else url.format(free_port()))
     monkeypatch.setitem(world.model.narrate, "Say OK", reply)
     passed, printed = doctor()
     assert not passed and fix in printed
