@@ -90,6 +90,14 @@ def disasters(product, services):
     return blows
 
 
+def supervise(product):
+    """A process that starts while Postgres is away exits, and says so."""
+    time.sleep(1)
+    for process in (product.process, *product.others):
+        if not process.alive():
+            process.start()
+
+
 def faults(product, cases, items):
     found = Counter()
     for case in cases:
@@ -135,9 +143,12 @@ def storm(size, turns, seed, without):
                 name, blow = blows[dealt.total() % len(blows)]
                 time.sleep(chance.uniform(2, 6) if services else chance.uniform(6, 14))
                 blow(chance)
+                supervise(product)
                 dealt[name] += 1
             playing.result()
-            eventually(lambda: time.sleep(1) or not faults(product, cases, items), 30 if without else SETTLE_SECONDS)
+            eventually(
+                lambda: supervise(product) or not faults(product, cases, items), 30 if without else SETTLE_SECONDS
+            )
             time.sleep(7)  # longer than a lease, so that a late repeat would show
             found = faults(product, cases, items)
             done.set()

@@ -7,8 +7,11 @@ from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from typing import Any
 
-from django.db import connection, models
+from django.db import InterfaceError, OperationalError, connection, models
 from django.db.transaction import atomic
+
+# The database is away or too busy, which is no fault of whatever was being done.
+OUTAGES = (OperationalError, InterfaceError)
 
 # SQLite has one writer, and its own wait is a poll with growing sleeps. Queueing here is many times quicker.
 _sqlite_writer = threading.Lock()
@@ -43,6 +46,13 @@ def _advise(function: str, name: str) -> None:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT {function}(%s)", [zlib.crc32(name.encode())])
+
+
+def reconnect() -> None:
+    """After an outage, every pooled connection is dead, and each would otherwise fail a request of its own."""
+    connection.close()
+    if pool := getattr(connection, "pool", None):
+        pool.drain()
 
 
 def insert_rows(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

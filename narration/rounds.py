@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
-from django.db import OperationalError, close_old_connections
+from django.db import close_old_connections
 from django.db.models import Value
 
 from lifecycle import clock, db
@@ -98,7 +98,7 @@ class Rounds(ABC, Generic[A]):
             began = time.thread_time()
             try:
                 next_due = self._round()
-            except OperationalError as error:
+            except db.OUTAGES as error:
                 log.warning("The database is unreachable: %s", error)
                 next_due = clock.now() + timedelta(seconds=1)
             self._rested_at = time.monotonic() + min((time.thread_time() - began) * self.rest, 0.5)

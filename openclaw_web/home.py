@@ -54,7 +54,7 @@ def whole_number(name: str, default: int) -> int:
 
 def database(home: Path) -> dict[str, Any]:
     if address := url("DATABASE_URL", "postgres", "postgresql"):
-        postgres: dict[str, Any] = dict(dj_database_url.parse(address, conn_health_checks=True))
+        postgres: dict[str, Any] = dict(dj_database_url.parse(address))
         pool = {"min_size": 2, "max_size": 16, "timeout": 10, "reconnect_timeout": 3}
         return {**postgres, "OPTIONS": {"connect_timeout": 5, "pool": pool, **postgres.get("OPTIONS", {})}}
     pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"

@@ -1,14 +1,14 @@
-from django.db import OperationalError
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
+from lifecycle import db
 from lifecycle.models import Pulse
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
     try:
         Pulse.objects.exists()
-    except OperationalError:
+    except db.OUTAGES:
         return JsonResponse({"status": "the database is unreachable"}, status=503)
     return JsonResponse({"status": "ok"})
 

@@ -4,10 +4,11 @@ import logging
 from typing import Any
 
 import pydantic
-from django.db import OperationalError
 from pydantic_core import ErrorDetails
 from rest_framework import views
 from rest_framework.response import Response
+
+from lifecycle import db
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, pydantic.ValidationError):
         faults = [_describe(fault) for fault in error.errors(include_url=False, include_input=False)[:20]]
         return Response({"detail": "; ".join(faults)}, status=400)
-    if isinstance(error, OperationalError):
+    if isinstance(error, db.OUTAGES):
         log.warning("The database is unreachable: %s", error)
         return Response({"detail": "The database is unreachable. Try again."}, 503, headers={"Retry-After": "1"})
     return views.exception_handler(error, context)

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 
-from django.db import OperationalError
+from lifecycle import db
 
 log = logging.getLogger(__name__)
 
-PUT_OFF_FOR = timedelta(hours=1)
+PUT_OFF_FOR = timedelta(minutes=1)
 
 
 def handle(ids: list[int], act: Callable[[list[int]], object], put_off: Callable[[int], object]) -> None:
@@ -16,11 +16,11 @@ def handle(ids: list[int], act: Callable[[list[int]], object], put_off: Callable
     try:
         if ids:
             act(ids)
-    except OperationalError:
+    except db.OUTAGES:
         raise
     except Exception:
         if len(ids) == 1:
-            log.exception("Row %s is put off for an hour", ids[0])
+            log.exception("Row %s is put off for a minute", ids[0])
             put_off(ids[0])
         else:
             for pk in ids:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db import OperationalError, close_old_connections
+from django.db import close_old_connections
 
-from lifecycle import clock
+from lifecycle import clock, db
 from lifecycle.core.facts import NEVER
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def run_due(now: datetime, *, serving: bool) -> None:
             entry.last = now
             try:
                 entry.look(now)
-            except OperationalError:
+            except db.OUTAGES:
                 raise
             except Exception:
                 log.exception("The sweep %s failed", entry.look.__name__)
@@ -55,7 +55,8 @@ def run_until(stop: threading.Event, *, serving: bool) -> None:
     while not stop.is_set():
         try:
             run_due(clock.now(), serving=serving)
-        except OperationalError as error:
+        except db.OUTAGES as error:
             log.warning("The database is unreachable: %s", error)
+            db.reconnect()
         close_old_connections()
         stop.wait(TICK)

@@ -37,8 +37,8 @@ EXAMPLES = (
         "Comparing May prices for quiet hotels in Lisbon.",
     ),
     (
-        "Request: tidy up the budget sheet\nSteps:\n- Read budget.csv\n- Edit budget.csv ×3",
-        "Editing budget.csv to tidy it up.",
+        "Request: tidy up the budget sheet\nSteps:\n- Edit budget.csv ×3\n- Upload the sheet (failed)",
+        "Tidying up budget.csv. Uploading the sheet failed.",
     ),
 )
 
