@@ -62,6 +62,7 @@ class ChannelAdmin(Section):
 
 class AgentAdmin(Section):
     about = "An agent is narrated only by a model named here or in a channel’s settings, never by its own."
+    when_empty = "Each appears here with its first request, or you can add one ahead of that."
     list_display = ("name", "narrated_by", "address")
     search_fields = ("name",)
     ordering = ("name",)

@@ -49,6 +49,7 @@ class NewTokenForm(TokenForm):
 
 class TokenAdmin(Section):
     about = "Only a hash of each is kept. Revoking one also closes its sockets."
+    when_empty = "Connecting an agent makes its token. Add one here for a script or a monitor."
     list_display = ("source", "scope", "begins", "limits", "created", "state")
     list_select_related = ("source",)
     search_fields = ("source__name", "hint")
@@ -104,6 +105,7 @@ class WebhookForm(forms.ModelForm):  # type: ignore[type-arg]
 
 class WebhookAdmin(Section):
     about = "Each activity item is posted as signed JSON, and retried until it is taken."
+    when_empty = "Add one to have another system told of failures, timeouts and lost answers."
     form = WebhookForm
     list_display = ("url", "told_of", "state")
     ordering = ("-pk",)

@@ -55,7 +55,7 @@ class _ChatWidget(forms.MultiWidget):
 class _Chat(forms.MultiValueField):
     def __init__(self) -> None:
         choices = [("", "Inherit"), *((name, name.capitalize()) for name in platforms.NAMES)]
-        hints = {"channel": "Channel id", "thread": "Thread (optional)", "account": "Bot account (optional)"}
+        hints = {"channel": "Channel id", "thread": "Thread (optional)", "account": "Account (optional)"}
         widgets = {
             "platform": forms.Select({"aria-label": "Platform"}, choices),
             **{part: forms.TextInput({"placeholder": hint, "aria-label": hint}) for part, hint in hints.items()},
@@ -113,6 +113,12 @@ def level_name(level: Channel) -> str:
     return f"All of {level.platform.capitalize()}" if level.platform else "Defaults"
 
 
+def _initial(field: forms.Field, value: Any) -> Any:
+    if isinstance(field.widget, forms.MultiWidget):  # which would take a list for one value in each box
+        return field.widget.decompress(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -122,7 +128,7 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
             origin = next((row for row in reversed(above) if name in row.overrides), None)
             inherited = origin.overrides[name] if origin else getattr(DEFAULTS, name)
             own = level.overrides.get(name)
-            self.initial[name] = int(own) if isinstance(own, float) and own.is_integer() else own
+            self.initial[name] = _initial(self.fields[name], own)
             self.fields[name].help_text = format_html(
                 '{} <span class="origin">{} <b>{}</b> from {}.</span>',
                 re.sub("`(.+?)`", r"“\1”", about.description or "").removesuffix(" Empty for none."),
@@ -133,9 +139,8 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
 
     @property
     def changes(self) -> dict[str, Any]:
-        """Only what differs from the stored level."""
-        given = {name: self.cleaned_data[name] for name in Settings.model_fields if name in self.cleaned_data}
-        return {name: value for name, value in given.items() if value != self.instance.overrides.get(name)}
+        edited = Settings.model_fields.keys() & self.changed_data
+        return {name: value for name, value in self.cleaned_data.items() if name in edited}
 
     def clean_platform(self) -> str:
         return str(self.cleaned_data["platform"]).lower()

@@ -42,7 +42,7 @@ site = Site()
 
 
 class Section(admin.ModelAdmin):  # type: ignore[type-arg]
-    about = ""
+    about = when_empty = ""
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     actions = None

@@ -16,6 +16,7 @@ from feed.sign_in import links
 
 _WORDING = {
     "username": ("Username", ""),
+    "usable_password": ("Use a password", "Without one, you get a one-time link to pass on, and they set their own."),
     "is_active": ("Active", "Turning this off signs them out everywhere."),
     "is_superuser": ("Admin", "Sees everything, and may change everything. Needs no grants."),
 }
@@ -61,8 +62,11 @@ class UserAdmin(Section, auth_admin.UserAdmin):  # type: ignore[type-arg]
         for name in _WORDING.keys() & form.base_fields.keys():
             field = form.base_fields[name]
             field.label, field.help_text = _WORDING[name]
-            field.disabled = name != "username" and obj == request.user  # or they could lock themselves out
+            field.disabled = name.startswith("is_") and obj == request.user  # or they could lock themselves out
         return form
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"usable_password": "false"}
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return obj != request.user

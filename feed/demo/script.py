@@ -26,8 +26,8 @@ def turn(story: Story, ending: Ending, start: datetime, dice: random.Random, *, 
     """`pace` is about how many seconds a tool takes. A live turn's answer is ours to deliver."""
     key, cues = uuid.uuid4().hex, sorted(_work(story, dice, pace), key=lambda cue: cue[0])
     if ending in ("error", "cancelled", "stalled"):
-        middle = [n for n, (_, cue) in enumerate(cues) if cue["type"] == "tool.finished" and n > len(cues) // 3]
-        cues = cues[: middle[0] + 1]
+        first_result = next(n for n, (_, cue) in enumerate(cues) if cue["type"] == "tool.finished")
+        cues = cues[: first_result + 1]
     cues += [(cues[-1][0] + pace / 2 + n / 10, cue) for n, cue in enumerate(_end(story, ending, dice, live=live))]
     return [event(start + timedelta(seconds=seconds), turn=key, **fields) for seconds, fields in cues]
 

@@ -56,7 +56,7 @@ def load(visit: Visit) -> Context:
         "more_running": counts["working"] - len(running),
         "sources": [(source, marks.HEALTH[source.health]) for source in sources],
         "activity": [(item, marks.of_activity(item.kind, warning=item.is_warning), _link(item)) for item in activity],
-        "is_new": not (activity or explained or any(counts.values())),
+        "is_new": not (sources or activity or explained or any(counts.values())),
     }
 
 

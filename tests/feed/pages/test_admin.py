@@ -41,9 +41,12 @@ def test_a_setting_applies_to_an_open_turn_and_an_empty_field_inherits_again(wor
         "activity_kinds": ["turn.error"],
         "activity_channel": {"platform": "discord", "channel": chat["activity_channel_channel"]},
     }
-    assert re.search('name="label_none"[^>]* checked', boss.get(level("discord", turn.channel)).text)
+    ticked = re.findall(r'id="id_(\w+)" checked', boss.get(level("discord", turn.channel)).text)
+    assert ticked == ["label_1", "activity_kinds_0_2"]
     world.wait(7)
     assert world.state(turn) == ("timeout", "stalled")
+    boss.post(level("discord", turn.channel), {})
+    assert Channel.objects.get(key=turn.channel).overrides == {}
 
 
 def test_a_bad_setting_is_named_and_nothing_is_saved(world, boss):

@@ -121,7 +121,6 @@ def test_a_user_is_pushed_only_what_was_granted_and_loses_it_at_once(product, vi
     first, admin = product.ask("Granted", agent=agent), visit()
     admin.goto("/admin/auth/user/add/")
     admin.get_by_label("Username").fill("desk")
-    admin.get_by_label("Disabled").check()
     admin.locator("#id_grants-0-agent").select_option(label=agent)
     admin.get_by_role("button", name="Save").click()
     page = visit(admin.locator("#secret").inner_text())

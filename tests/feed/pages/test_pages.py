@@ -39,6 +39,13 @@ def test_an_empty_dashboard_says_what_to_do_next(boss, visitor):
     assert "Ask an admin" in visitor().read("/")
 
 
+def test_an_agent_that_has_connected_shows_before_its_first_request(world, boss):
+    world.send({"type": "heartbeat", "every": 5}, via=world.client("ingest", "gateway"))
+    assert re.search("No agent is working right now.*gateway Last heard .* Up", boss.read("/"))
+    world.wait(20)
+    assert "Needs attention gateway is down" in boss.read("/")
+
+
 def test_now_puts_trouble_first_and_keeps_work_and_delivery_apart(world, boss):
     world.ask("Stuck one", stall_seconds=5)
     world.ask("Lost one", visible_replies="message_tool_only").answer()
