@@ -22,27 +22,31 @@ class Levels:
         self.fetch(places)
 
     def fetch(self, places: Iterable[Place]) -> None:
+        """Most channels have no settings and no parent, and are not worth loading."""
         keys = {key for _, key in places}
         while wanted := keys and (keys | {""}) - self._fetched:
             self._fetched |= wanted
-            rows = list(Channel.objects.filter(key__in=wanted))
+            rows = list(Channel.objects.filter(db.among("key", wanted)).exclude(overrides={}, parent=""))
             self._rows.update({(row.platform, row.key): row for row in rows})
             keys = {row.parent for row in rows}
 
-    def row(self, platform: str, key: str) -> Channel | None:
-        self.fetch([(platform, key)])
-        return self._rows.get((platform, key))
-
     def chain(self, platform: str, key: str) -> list[Channel]:
-        """The rows that apply, the most general first."""
-        row = self.row(platform, key)
+        """The rows that bear on this channel, the most general first."""
+        self.fetch([(platform, key)])
+        row = self._rows.get((platform, key))
         places = dict.fromkeys([("", ""), (platform, ""), (platform, row.parent if row else ""), (platform, key)])
         return [self._rows[place] for place in places if place in self._rows]
 
     def of(self, platform: str = "", key: str = "") -> Settings:
+        if key in self._fetched and (platform, key) not in self._rows:
+            key = ""  # it is like every other channel of its platform
         if (platform, key) not in self._resolved:
             self._resolved[platform, key] = settings.resolve(*(row.overrides for row in self.chain(platform, key)))
         return self._resolved[platform, key]
+
+
+def channels_at(places: Iterable[Place]) -> dict[Place, Channel]:
+    return {(row.platform, row.key): row for row in Channel.objects.filter(key__in={key for _, key in places})}
 
 
 def settings_for(platform: str = "", channel: str = "") -> Settings:

@@ -2,12 +2,13 @@
 
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection, models
+from django.db.models.expressions import RawSQL
 from django.db.transaction import atomic
 
 # The database is away or too busy, which is no fault of whatever was being done.
@@ -55,6 +56,11 @@ def reconnect() -> None:
         pool.drain()
 
 
+def among(column: str, values: Collection[str | int]) -> RawSQL:
+    """A filter like `column__in`, without the ORM's work on each value."""
+    return RawSQL(f"{column} IN ({', '.join(['%s'] * len(values)) or 'NULL'})", tuple(values), models.BooleanField())
+
+
 def insert_rows(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """`bulk_create` for plain values, at a fifth of the cost."""
     names = ", ".join(map(connection.ops.quote_name, columns))
@@ -74,6 +80,6 @@ def _execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:
     if not rows:
         return
     if connection.vendor == "sqlite":  # which keeps a time as text, in UTC and without the offset
-        rows = [[str(value)[:-6] if type(value) is datetime else value for value in row] for row in rows]
+        rows = [[value.isoformat(" ")[:-6] if type(value) is datetime else value for value in row] for row in rows]
     with connection.cursor() as cursor:
         cursor.executemany(sql, rows)

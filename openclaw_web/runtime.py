@@ -1,5 +1,6 @@
 """Starts and stops the threads that every process has beside its main job."""
 
+import gc
 import logging
 import os
 import sys
@@ -21,6 +22,9 @@ _stopping = threading.Event()
 
 
 def start(*, serving: bool, working: bool) -> None:
+    gc.freeze()  # what is loaded by now stays for good, and need not be looked at in every collection
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.001)  # every query gives up the GIL, and by default waits up to 5 ms to get it back
     _spawn("nudges", nudges.dispatch_forever)
     _spawn("sweeps", lambda: sweeps.run_until(_stopping, serving=serving))
     if working:

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from feed.models import Bookmark, Bulletin, newest_item
-from lifecycle.channel_settings import Levels
+from lifecycle.channel_settings import Levels, channels_at
 from lifecycle.models import Activity, Channel, Turn
 from narration import platforms
 
@@ -24,14 +24,16 @@ def sort(now: datetime) -> datetime | None:
         bookmark.save()
         return None
     items = list(Activity.objects.filter(pk__gt=bookmark.item).select_related("turn").order_by("pk")[: AT_ONCE + 1])
-    levels = Levels((item.turn.platform, item.turn.channel) for item in items if item.turn)
+    places = {(item.turn.platform, item.turn.channel) for item in items if item.turn}
+    channels, levels = channels_at(places), Levels(places)
     bulletins, left = [], None
     for index, item in enumerate(items):
-        placed = item.turn is None or _is_placed(item.turn, levels)
+        channel = channels.get((item.turn.platform, item.turn.channel)) if item.turn else None
+        placed = item.turn is None or _is_placed(item.turn, channel)
         if index == AT_ONCE or not (placed or now - item.at >= PATIENCE):
             left = item.at
             break
-        if bulletin := _bulletin(item, levels, placed=placed):
+        if bulletin := _bulletin(item, channel, levels, placed=placed):
             bulletins.append(bulletin)
         bookmark.item = item.pk
     Bulletin.objects.bulk_create(bulletins)
@@ -39,15 +41,14 @@ def sort(now: datetime) -> datetime | None:
     return left
 
 
-def _is_placed(turn: Turn, levels: Levels) -> bool:
+def _is_placed(turn: Turn, channel: Channel | None) -> bool:
     """Whether we know all that we ever will about whose settings apply."""
     if not turn.platform:
         return turn.facts.asked_at is not None
-    row = levels.row(turn.platform, turn.channel)
-    return bool(row and row.described) or platforms.bot(turn.platform, turn.account) is None
+    return bool(channel and channel.described) or platforms.bot(turn.platform, turn.account) is None
 
 
-def _bulletin(item: Activity, levels: Levels, *, placed: bool) -> Bulletin | None:
+def _bulletin(item: Activity, channel: Channel | None, levels: Levels, *, placed: bool) -> Bulletin | None:
     turn = item.turn
     settings = levels.of(turn.platform, turn.channel) if turn else levels.of()
     if not (settings.activity_channel and item.kind in settings.activity_kinds):
@@ -59,12 +60,11 @@ def _bulletin(item: Activity, levels: Levels, *, placed: bool) -> Bulletin | Non
         at=item.at,
         headline=item.headline,
         detail=item.detail if may_quote else "",
-        origin=_origin(turn, levels, named=may_quote) if turn and placed else "",
+        origin=_origin(turn, channel if may_quote else None) if turn and placed else "",
         turn=item.turn_id,
     )
 
 
-def _origin(turn: Turn, levels: Levels, *, named: bool) -> str:
+def _origin(turn: Turn, channel: Channel | None) -> str:
     """A thread is often named after the request that began it, so a name counts as a quotation."""
-    row = levels.row(turn.platform, turn.channel) if named and turn.platform else None
-    return f"{turn.agent} in {row.name}" if row and row.name else turn.agent
+    return f"{turn.agent} in {channel.name}" if channel and channel.name else turn.agent

@@ -15,14 +15,14 @@ from lifecycle.core.states import DeliveryKind, DeliveryState, SubAgentState
 from lifecycle.core.text import is_silence
 
 NEVER = datetime(1970, 1, 1, tzinfo=UTC)
-FINISHED_CALLS_KEPT = 10
+FINISHED_CALLS_KEPT = 8
 CALLS_KEPT = 200
 
 
 @dataclass(slots=True)
 class Call:
     at: datetime
-    heard: datetime
+    heard: datetime = NEVER  # only while it runs
     line: str | None = None  # None until its start arrives; empty for a wait or poll
     ok: bool | None = None
     subagent: str = ""
@@ -227,7 +227,7 @@ def _tool_started(facts: Facts, event: events.ToolStarted, at: datetime, now: da
 def _tool_finished(facts: Facts, event: events.ToolFinished, at: datetime, now: datetime) -> str:
     call = _call(facts, event.call, at, now)
     facts.failures += not event.ok and call.ok is None
-    call.ok = event.ok
+    call.ok, call.heard = event.ok, NEVER
     _forget_old_calls(facts)
     return call.subagent
 

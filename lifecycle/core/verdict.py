@@ -30,7 +30,7 @@ def judge(facts: Facts, settings: Settings, now: datetime) -> Verdict:
     if outcome in ("ok", "cancelled") and not facts.running:
         return _by_answers(answers) or _without_answer(facts, now)
     # An agent that has answered and then falls silent only forgot to say that it finished.
-    answered = _by_answers(answers) if facts.last_word and not outcome else None
+    answered = _by_answers(answers) if answers and facts.last_word and not outcome else None
     if facts.interrupted:
         return answered or _interrupted(facts, now)
     stall = stall_deadline(facts, settings)

@@ -36,9 +36,9 @@ class Book:
         self.now += timedelta(microseconds=1)
         return self.now
 
-    def open_turns(self, **conditions: Any) -> list[Turn]:
+    def open_turns(self, *filters: Any, **conditions: Any) -> list[Turn]:
         """This source's turns that match, as the copies that will be judged and saved."""
-        return self.keep(Turn.objects.filter(source=self.source_id, **conditions))
+        return self.keep(Turn.objects.filter(*filters, source=self.source_id, **conditions))
 
     def turn(self, pk: int) -> Turn:
         return next((turn for turn in self.turns.values() if turn.pk == pk), None) or self.open_turns(pk=pk)[0]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from lifecycle import db
+from lifecycle.channel_settings import channels_at
 from lifecycle.core import events, facts, tools
 from lifecycle.core.facts import Facts
 from lifecycle.core.states import ActivityKind
@@ -61,7 +62,7 @@ def _without_repeats(book: Book, batch: Sequence[events.Event]) -> list[events.E
     fresh: dict[str, events.Event] = {}
     for event in batch:
         fresh.setdefault(event.id, event)
-    for key in Event.objects.filter(source=book.source_id, key__in=fresh).values_list("key", flat=True):
+    for key in Event.objects.filter(db.among("key", fresh), source=book.source_id).values_list("key", flat=True):
         del fresh[key]
     return list(fresh.values())
 
@@ -80,7 +81,8 @@ def _failed_tool(turn: Turn, event: events.Event) -> str | None:
 def _open_turns(book: Book, batch: Sequence[events.Event]) -> None:
     """Any event can be the first that we hear of its turn."""
     first_at = {key: event.at or book.now for event in reversed(batch) if (key := getattr(event, "turn", ""))}
-    book.open_turns(key__in=first_at.keys() - book.turns.keys())
+    if unopened := first_at.keys() - book.turns.keys():
+        book.open_turns(db.among("key", unopened))
     new = [Turn(source_id=book.source_id, key=key, opened_at=book.now) for key in first_at if key not in book.turns]
     for turn in book.keep(Turn.objects.bulk_create(new[::-1])):
         turn.facts = Facts.begin(first_at[turn.key], book.now)
@@ -91,10 +93,10 @@ def _learn_names(book: Book, batch: Sequence[events.Event]) -> None:
     """Channels and agents appear in the admin site by themselves."""
     placed = [event for event in batch if isinstance(event, events.MessageReceived | events.Outgoing)]
     chats = {(event.chat.platform, event.chat.channel): event.chat for event in placed if event.chat}
-    book.levels.fetch([*chats, *((turn.platform, turn.channel) for turn in book.turns.values() if turn.platform)])
-    new = []
+    book.levels.fetch([*chats, *((turn.platform, turn.channel) for turn in book.turns.values())])
+    known, new = channels_at(chats), []
     for (platform, key), chat in sorted(chats.items()):
-        row = book.levels.row(platform, key)
+        row = known.get((platform, key))
         if row is None:
             new.append(Channel(platform=platform, key=key, name=chat.name, account=chat.account, ask_at=book.now))
         elif not (row.described or row.ask_at):

@@ -1,4 +1,3 @@
-import gc
 import signal
 import socket
 from argparse import ArgumentParser
@@ -58,7 +57,6 @@ class Command(BaseCommand):
         self.stdout.write(f"Sign in, once, within {links.MINUTES} minutes: {link}")
         self.stdout.flush()
         connection.close()
-        gc.freeze()  # what is loaded by now stays for good, and need not be looked at in every collection
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has finished
             signal.signal(stop, lambda *_: runtime.stop())
         uvicorn.Server(config).run([listener])
