@@ -126,7 +126,7 @@ def _open_config(url: str) -> Config:
     if "1" in (os.environ.get("OPENCLAW_CONFIG_READONLY"), os.environ.get("OPENCLAW_NIX_MODE")):
         raise ConnectError(f"{path} is managed from outside, and must not be changed.\n\n{_by_hand(url)}")
     config = Config(path)
-    if config.get("plugins", "enabled") is False or bridge.ID in (config.get("plugins", "deny") or ()):
+    if config.get("plugins", "enabled") is False or bridge.ID in config.items("plugins", "deny"):
         raise ConnectError(f"{path} forbids the bridge. Remove plugins.enabled: false, or its name from plugins.deny.")
     return config
 
@@ -153,10 +153,10 @@ def _token(config: Config) -> tuple[Token | None, str]:
 
 
 def _plugin_edits(config: Config, folder: Path, url: str, secret: str) -> Iterator[Edit]:
-    if str(folder) not in (config.get("plugins", "load", "paths") or ()):
+    if str(folder) not in config.items("plugins", "load", "paths"):
         yield config.set(("plugins", "load", "paths"), str(folder), is_item=True)
     # An empty list allows everything, and adding to it would shut out the other plugins.
-    if (allowed := config.get("plugins", "allow")) and bridge.ID not in allowed:
+    if (allowed := config.items("plugins", "allow")) and bridge.ID not in allowed:
         yield config.set(("plugins", "allow"), bridge.ID, is_item=True)
     wanted: dict[tuple[str, ...], Any] = {
         ("config", "token"): secret,

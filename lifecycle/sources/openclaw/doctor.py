@@ -38,12 +38,12 @@ def diagnose() -> Iterator[Finding]:
 
 
 def _check_config(config: Config, plugin: Path) -> Iterator[Finding]:
-    allowed, found = config.get("plugins", "allow"), survey(config)
+    allowed, found = config.items("plugins", "allow"), survey(config)
     is_loaded = (
         config.get(*bridge.ENTRY, "enabled")
-        and str(plugin) in (config.get("plugins", "load", "paths") or ())
+        and str(plugin) in config.items("plugins", "load", "paths")
         and (not allowed or bridge.ID in allowed)
-        and bridge.ID not in (config.get("plugins", "deny") or ())
+        and bridge.ID not in config.items("plugins", "deny")
         and config.get("plugins", "enabled") is not False
     )
     loud = [".".join(keys) for keys, value in found.switches.items() if config.get(*keys) != value]

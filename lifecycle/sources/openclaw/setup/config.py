@@ -63,6 +63,12 @@ class Config:
         found = self.get(*keys)
         return found if isinstance(found, dict) else {}
 
+    def items(self, *keys: str) -> list[Any]:
+        found = self.get(*keys)
+        if not isinstance(found, list | None):
+            raise ConnectError(f"{'.'.join(keys)} in {self.path} must be a list.")
+        return found or []
+
     def set(self, keys: Keys, value: Any, *, is_item: bool = False) -> Edit:
         file, keys = self._owner(self.path, keys)
         text = self._texts[file]

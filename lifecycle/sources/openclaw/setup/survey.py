@@ -66,7 +66,8 @@ def _accounts(channel: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """A named account inherits everything but the token."""
     if not channel or channel.get("enabled") is False:
         return
-    named = {name: own for name, own in (channel.get("accounts") or {}).items() if isinstance(own, dict)}
+    listed = channel["accounts"] if isinstance(channel.get("accounts"), dict) else {}
+    named = {name: own for name, own in listed.items() if isinstance(own, dict)}
     credentials = ("token", "botToken", "tokenFile")
     shared = {key: value for key, value in channel.items() if key not in credentials}
     if "default" in named or not named or any(key in channel for key in credentials):
@@ -133,7 +134,7 @@ def _quieting(platform: str, channel: dict[str, Any], served: list[str]) -> Iter
 
 def _utility_models(config: Config) -> Iterator[tuple[str, str]]:
     """Only those that are named. An empty name turns it off for that agent."""
-    listed = {entry.get("id"): entry for entry in config.get("agents", "list") or () if isinstance(entry, dict)}
+    listed = {entry.get("id"): entry for entry in config.items("agents", "list") if isinstance(entry, dict)}
     for name, agent in (config.section("agents", "entries") or listed or {"main": {}}).items():
         own = dig(agent, "utilityModel")
         if model := own if own is not None else config.get("agents", "defaults", "utilityModel"):

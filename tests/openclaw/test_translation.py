@@ -1,0 +1,197 @@
+"""Cases that the scripted gateway does not produce, written as the plugin would report them."""
+
+import pytest
+
+from lifecycle.models import Activity, Delivery, Job, JobRun, SubAgent
+from tests.openclaw.playback import Playback
+
+SESSION = "agent:main:discord:channel:1"
+HERE = {"session": SESSION, "platform": "discord", "account": "default", "to": "channel:1"}
+
+
+@pytest.fixture
+def bridge(world):
+    return Playback(world)
+
+
+def received(message, text="Hello", **more):
+    return {"hook": "received", **HERE, "message": message, "text": text, "fingerprint": text, **more}
+
+
+def prompt(run, text="Hello", **more):
+    return {"hook": "prompt", "run": run, "session": SESSION, "fingerprint": text, **more}
+
+
+def lifecycle(run, phase="end", **more):
+    return {"hook": "lifecycle", "run": run, "session": SESSION, "phase": phase, **more}
+
+
+def tool(run, name, phase="start", **more):
+    return {"hook": "tool", "run": run, "phase": phase, "call": name + str(more.get("args")), "name": name, **more}
+
+
+def sends(text, run="", success=True, **more):
+    going = {**HERE, "text": text}
+    return [
+        {"hook": "payload", **going, "run": run, **more},
+        {"hook": "sending", **going, "filtered": False},
+        {"hook": "sent", **going, "success": success},
+    ]
+
+
+def answers(run, text="Done."):
+    return [lifecycle(run, disposition="visible", text=text), *sends(text, run)]
+
+
+def spawns(run, session, child, task):
+    started = tool(run, "sessions_spawn", args={"task": task, "label": child})
+    return [started, {"hook": "spawned", "session": session, "child": child, "label": child}]
+
+
+@pytest.mark.parametrize("end", [{"disposition": "silent"}, {"disposition": "visible", "text": "NO_REPLY"}, {}])
+def test_silence_is_no_withheld_reply(bridge, end):
+    bridge.play([received("1"), prompt("a"), lifecycle("a", **end)])
+    assert (bridge.turns(), bridge.reactions(), bridge.deliveries()) == (["silent"], [""], [])
+
+
+def test_a_withheld_final_that_reads_as_empty(bridge):
+    end = lifecycle("a", disposition="empty", code="message-tool-not-called", text="A plan.")
+    assert bridge.play([received("1"), prompt("a"), end]).deliveries() == [("final", "withheld")]
+
+
+def test_a_reply_that_another_plugin_cancels_is_withheld_and_never_rescued(bridge):
+    bridge.play([received("1"), prompt("a"), *answers("a")[:2]], pause=20)
+    bridge.play([{"hook": "heartbeat", "every": 2000}])
+    assert (bridge.deliveries(), bridge.shown()) == ([("final", "withheld")], [])
+
+
+def test_an_abort_is_not_made_an_error_by_what_follows(bridge):
+    bridge.play([received("1"), prompt("a"), lifecycle("a", aborted=True), lifecycle("a", "error", error="Aborted")])
+    assert (bridge.turns(), bridge.shown()) == (["cancelled"], [])
+
+
+def test_running_out_of_time_is_an_error_and_a_restart_is_not(bridge):
+    bridge.play([received("1"), prompt("a"), lifecycle("a", aborted=True, stop_reason="timeout")])
+    bridge.play([received("2"), prompt("b"), lifecycle("b", aborted=True, stop_reason="restart")])
+    assert bridge.turns() == ["error", "processing"]
+
+
+def test_an_approval_may_take_hours(bridge):
+    bridge.play([received("1"), prompt("a"), tool("a", "exec"), lifecycle("a", "waiting-approval")], pause=5 * 3600)
+    assert bridge.turns("state", "reason") == [("waiting", "approval")]
+    assert bridge.play([lifecycle("a", "approval-resolved")]).turns() == ["processing"]
+
+
+def test_a_long_queue_is_no_stall_while_the_agent_works(bridge):
+    bridge.play([received("1"), prompt("a"), received("2", "More", queue="followup")])
+    bridge.play([{"hook": "pulse", "run": "a", "stream": "thinking", "at": n * 30_000} for n in range(10)])
+    assert bridge.turns("state", "thoughts") == [("processing", 1), ("waiting", 0)]
+
+
+def test_collected_messages_share_one_turn(bridge):
+    more = [received(text, text, queue="collect") for text in "23"]
+    bridge.play([received("1"), prompt("a"), *more, *answers("a"), prompt("b", "Queued…"), *answers("b", "Both.")])
+    assert (bridge.turns(), bridge.reactions()) == (["responded"] * 2, ["✅"] * 3)
+
+
+def test_a_message_that_came_too_late_to_steer_reopens_the_turn(bridge):
+    bridge.play([received("1"), prompt("a"), received("2", "More"), *answers("a"), prompt("b", "More")])
+    assert bridge.reactions() == ["⏳", "⏳"]
+    assert bridge.play(answers("b", "And more.")).turns() == ["responded"]
+
+
+def test_a_dropped_request_does_not_take_the_next_ones_run(bridge):
+    bridge.play([received("1", "Lost")], pause=60)
+    bridge.play([received("2"), prompt("a"), *answers("a")])
+    assert bridge.turns() == ["cancelled", "responded"]
+
+
+def test_people_who_share_a_conversation_keep_their_own_turns_and_notes(bridge):
+    first, second = ({"to": f"user:{user}"} for user in "78")
+    bridge.play([received("1", **first), prompt("a"), received("2", "Mine", **second)])
+    bridge.play([lifecycle("a", disposition="visible", text="Private.")]).play([prompt("b", "Mine")])
+    assert (bridge.turns("channel"), bridge.told("note")) == (["user:7", "user:8"], [])
+
+
+def test_a_command_that_runs_the_model_gets_a_turn_but_no_rescue(bridge):
+    assert bridge.play([received("1", "/skill report")]).turns() == []
+    bridge.play([prompt("a", "Use the skill"), lifecycle("a"), *sends("Report.", "a", success=False)])
+    assert (bridge.turns("request", "state"), bridge.shown()) == ([("/skill report", "undelivered")], [])
+
+
+def test_a_slash_command_stays_private(bridge):
+    bridge.play([received("1", "/skill pay", via="slash:3"), prompt("a"), tool("a", "read")])
+    bridge.play([lifecycle("a", text="Salary"), *sends("Salary", "a", success=False)])
+    assert (bridge.turns(), bridge.deliveries(), bridge.discord.log) == ([], [], [])
+
+
+@pytest.mark.parametrize(("is_error", "state"), [(False, "responded"), (True, "error")])
+def test_a_request_that_is_answered_without_a_run(bridge, is_error, state):
+    bridge.play([received("1"), *sends("No key is set.", answering="1", is_error=is_error)])
+    assert (bridge.turns(), bridge.shown()) == ([state], ["No key is set."])
+
+
+def test_blocks_attachments_and_asides(bridge):
+    bridge.play(
+        [received("1"), prompt("a"), *sends("Compacting", "a", is_notice=True), *sends("One", "a", kind="block")]
+    )
+    bridge.play([*sends("", "a", media=True), lifecycle("a", disposition="visible", text="One")])
+    assert (bridge.turns(), [*Delivery.objects.values_list("text", flat=True)]) == (
+        ["responded"],
+        ["One", "[attachment]"],
+    )
+
+
+def test_a_proactive_message_survives_the_reset_that_its_answer_causes(bridge):
+    bridge.play([received("1"), prompt("a"), *answers("a"), *sends("Shall I deploy?")[1:]])
+    bridge.play(
+        [received("2", "Yes"), {"hook": "session_ended", "session": SESSION, "reason": "daily"}, prompt("b", "Yes")]
+    )
+    assert "Shall I deploy?" in bridge.told("note")[0]
+
+
+def test_nested_sub_agents_report_to_the_turn_that_began_them(bridge):
+    bridge.play([received("1"), prompt("a"), *spawns("a", SESSION, "child", "Audit"), lifecycle("a", yielded=True)])
+    bridge.play([prompt("c", session="child"), *spawns("c", "child", "grandchild", "Count")])
+    bridge.play([received("2", "Other"), prompt("b", "Other"), *answers("b")])
+    bridge.play([{"hook": "child_ended", "session": "grandchild", "outcome": "timeout"}, lifecycle("c", text="Fine")])
+    bridge.play([prompt("d", "", origin="inter_session", origin_session="child"), *answers("d", "Audited.")])
+    children = SubAgent.objects.order_by("pk").values_list("task", "parent", "state")
+    assert [*children] == [("Audit", "", "completed"), ("Count", "child", "failed")]
+    assert Delivery.objects.get(text="Audited.").turn.request == "Hello"
+
+
+def test_stopping_the_sub_agents_ends_the_turn_that_waits_for_them(bridge):
+    bridge.play([received("1"), prompt("a"), *spawns("a", SESSION, "child", "Audit"), lifecycle("a", yielded=True)])
+    assert bridge.play([{"hook": "child_ended", "session": "child", "outcome": "killed"}]).turns() == ["cancelled"]
+
+
+def test_only_jobs_that_should_have_run_are_missed(bridge, world):
+    soon = round(world.clock.time() * 1000) + 60_000
+    jobs = {
+        "hourly": {"cron": "0 * * * *", "tz": "Asia/Tokyo"},
+        "unusual": {"cron": "0 0 15W * ?", "next_run": soon},
+        "once": {"next_run": soon},
+        "done": {"next_run": soon},
+        "disabled": {"every_ms": 60_000, "enabled": False},
+        "on exit": {},
+        "heartbeat": {"every_ms": 60_000, "does": "heartbeat"},
+        "removed": {"every_ms": 60_000},
+    }
+    listed = [{"id": name, **job} for name, job in jobs.items()]
+    bridge.play([{"hook": "jobs", "jobs": listed}, {"hook": "jobs", "jobs": listed[:-1]}], pause=60)
+    run = {"hook": "job", "job": {"id": "done", "enabled": False}, "status": "ok", "delivery": "delivered"}
+    bridge.play([{**run, "action": "started"}, {**run, "action": "finished"}], pause=2 * 3600)
+    assert {*Activity.objects.filter(kind="job.missed").values_list("job__key", flat=True)} == {
+        "hourly",
+        "unusual",
+        "once",
+    }
+    assert JobRun.objects.get(job__key="done").delivery == "unknown", "no message was seen"
+    assert Job.objects.get(key="hourly").tz == "Asia/Tokyo"
+
+
+def test_the_route_needs_an_ingest_token_and_a_batch(world):
+    assert world.client("read").post("/openclaw/records", json={"boot": "b", "records": []}).status_code == 403
+    refusal = world.ingest.post("/openclaw/records", json={"records": []})
+    assert (refusal.status_code, refusal.json()["detail"]) == (400, "boot: Field required")
