@@ -11,7 +11,7 @@ from tests.rig.background import eventually
 TURNS = 15
 WARM_UP = 4
 ROUNDS = 2  # taken in turn, so that the machine's moods fall on both sides
-WAITS = {"prompt": "the delivery note", "payload": "the receipt"}
+WAITS = {"before_prompt_build": "the delivery note", "reply_payload_sending": "the receipt"}
 
 
 def last_token_to_answer(stage):

@@ -15,7 +15,8 @@ from lifecycle.api.parsing import body_of
 from lifecycle.context import Conversation, note_for
 from lifecycle.core.events import MAX_EVENTS, Chat
 from lifecycle.core.states import DeliveryKind, DeliveryState
-from lifecycle.models import Delivery, Token, Turn
+from lifecycle.ledger import Ledger
+from lifecycle.models import Delivery, Token
 from lifecycle.sources.openclaw import intake
 from lifecycle.sources.openclaw.translation.scribe import ApologyDue, NoteWanted, Question, ReceiptWanted
 from narration import platforms
@@ -38,25 +39,20 @@ class RecordsView(APIView):
     def post(self, request: Request) -> Response:
         """For the OpenClaw plugin alone. Other agents post to `/events`."""
         batch, token = OpenClawRecords.model_validate(body_of(request)), token_of(request)
-        questions, turns = intake.take(token.source_id, batch.boot, batch.records, clock.now(), token)
-        answers = {str(seq): _answer(question, token, turns) for seq, question in questions.items()}
-        return Response({"answers": {seq: answer for seq, answer in answers.items() if any(answer.values())}})
+        questions, book = intake.take(token.source_id, batch.boot, batch.records, clock.now(), token)
+        return Response({"answers": {seq: _answer(question, token, book) for seq, question in questions.items()}})
 
 
-def _answer(question: Question, token: Token, turns: dict[str, Turn]) -> dict[str, str | bool]:
+def _answer(question: Question, token: Token, book: Ledger) -> dict[str, str | bool]:
     match question:
         case NoteWanted(agent, chat, conversation) if token.reaches(chat):
             return {"note": note_for(Conversation(token.source_id, agent, *chat.place, conversation))}
-        case ReceiptWanted(key) if key in turns:
-            receipt = _receipt(turns[key])
-            return {"append": receipt and f"\n{receipt}"}
+        case ReceiptWanted(key, ahead) if turn := book.turns.get(key):
+            receipt = receipt_for(turn, book.settings(turn)) if platforms.bot(turn.platform, turn.account) else ""
+            return {"offer" if ahead else "append": receipt and f"\n{receipt}"}
         case ApologyDue(chat):
             return {"cancel": _has_been_made_good(token.source_id, chat)}
     return {}
-
-
-def _receipt(turn: Turn) -> str:
-    return receipt_for(turn) if turn.platform and platforms.bot(turn.platform, turn.account) else ""
 
 
 def _has_been_made_good(source_id: int, chat: Chat) -> bool:

@@ -52,7 +52,7 @@ class Playback:
 
     def told(self, what):
         """Each `note`, `append` or `cancel` that the plugin was given."""
-        return [answer[what] for answer in self.answers if what in answer]
+        return [answer[what] for answer in self.answers if answer.get(what)]
 
     def reactions(self):
         return ["".join(self.discord.reactions.get(message, [])) for message in self.asked]

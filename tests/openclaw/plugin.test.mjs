@@ -70,6 +70,19 @@ test("it applies the service's answers", async (t) => {
   assert.equal(gateway.authorization, "Bearer ocw_secret");
 });
 
+test("a receipt that was offered during the answer is applied to it without waiting, once", async (t) => {
+  const gateway = await start(t);
+  const send = (payload) => gateway.hooks.reply_payload_sending({ payload, kind: "final", runId: "run" }, CHAT);
+  await gateway.begin();
+  gateway.answer = { offer: "\nRECEIPT" };
+  gateway.emit("assistant", { text: "Yes." });
+  await gateway.sent();
+  gateway.status = 503;
+  assert.equal(await send({ text: "It failed.", isError: true }), undefined);
+  assert.deepEqual(await send({ text: "Yes." }), { payload: { text: "Yes.\nRECEIPT" } });
+  assert.equal(await send({ text: "And more." }), undefined);
+});
+
 test("it uses no hook that can block the agent, and sees sends after other plugins", async (t) => {
   const { hooks } = await start(t);
   for (const name of ["before_tool_call", "before_agent_run", "before_dispatch", "reply_dispatch"]) {

@@ -218,7 +218,7 @@ def test_heartbeats_and_incognito_conversations_leave_no_turn(stage):
     before = len(stage.product.get("/turns", limit=200)["results"])
     key = json.loads(call("sessions.create", agentId="main", incognito=True))["key"]
     call("chat.send", sessionKey=key, message="My secret plan [case:few:9300]", idempotencyKey="incognito")
-    assert eventually(lambda: "FINAL-9300" in str([request.get("reply") for request in stage.model.log]), 60)
+    assert eventually(lambda: stage.model.has_said("FINAL-9300"), 60)
     with stage.recording("heartbeat"):
         stage.gateway.command("system", "event", "--text", "Look around", "--mode", "now")
         assert eventually(lambda: any(r.get("trigger") == "heartbeat" for r in stage.gateway.records()), 60)

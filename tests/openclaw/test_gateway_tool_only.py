@@ -11,6 +11,8 @@ from tests.rig.discord import CHANNELS, DIRECT, Fault
 pytestmark = pytest.mark.gateway
 
 AMBIENT = CHANNELS[-1]
+# Long enough that OpenClaw asks the model once more.
+PROPOSAL = "I propose to delete the old backups. " + "They take up most of the disk, and nobody has read them. " * 4
 
 
 def send(text, **where):
@@ -31,7 +33,7 @@ def stage(tmp_path_factory):
 def test_the_model_is_told_of_a_withheld_proposal_and_a_proactive_send_on_two_turns(stage):
     here, elsewhere = stage.discord.new_channel(), stage.discord.new_channel()
     stage.model.scripts |= {
-        "Plan the cleanup": ["I propose to delete the old backups. Shall I?"],
+        "Plan the cleanup": [PROPOSAL],
         "Warn the others": [send("Deploys stop at noon.", target=f"channel:{here}"), send("Told them."), "NO_REPLY"],
         "First follow-up": [send("Here is one answer."), "NO_REPLY"],
         "Second follow-up": [send("Here is another."), "NO_REPLY"],

@@ -100,6 +100,19 @@ def test_a_message_that_came_too_late_to_steer_reopens_the_turn(bridge):
     assert bridge.play(answers("b", "And more.")).turns() == ["responded"]
 
 
+def test_the_same_words_again_are_a_new_request(bridge):
+    bridge.play([received("1"), prompt("a"), received("2", "Yes"), *answers("a")])
+    bridge.play([received("3", "Yes"), prompt("b", "Yes"), *answers("b", "Again.")])
+    assert bridge.turns() == ["responded"] * 2
+
+
+def test_a_resumed_run_finds_its_turn_though_another_came_between(bridge):
+    resumed = prompt("c", "", origin="internal_system", origin_tool="main_session_restart_recovery")
+    later = [received("2", "Hello?"), prompt("b", "Hello?"), *answers("b"), resumed, *answers("c", "Resumed.")]
+    bridge.play([received("1"), prompt("a"), *({**record, "boot": "next"} for record in later)])
+    assert Delivery.objects.get(text="Resumed.").turn.request == "Hello"
+
+
 def test_a_dropped_request_does_not_take_the_next_ones_run(bridge):
     bridge.play([received("1", "Lost")], pause=60)
     bridge.play([received("2"), prompt("a"), *answers("a")])

@@ -72,6 +72,9 @@ class ScriptedModel(Model):
         super().__init__(delay)
         self.scripts = {}
 
+    def has_said(self, text):
+        return any(text in str(request.get("reply")) for request in list(self.log))
+
     async def act(self, body):
         asked = [text_of(message) for message in body["messages"] if message["role"] == "user"]
         calls = [call for message in body["messages"] for call in message.get("tool_calls") or []]
@@ -101,7 +104,7 @@ class Gateway:
 
     def __init__(self, discord, model, folder):
         install()
-        self.discord, self.process, self.tags = discord, None, itertools.count(1)
+        self.discord, self.model, self.process, self.tags = discord, model, None, itertools.count(1)
         self.log, self.tapped = folder / "gateway.log", folder / "records.jsonl"
         self.env = {**ENV, "DISCORD_API_URL": discord.url}
         shutil.rmtree(LIVE, ignore_errors=True)
@@ -138,7 +141,7 @@ class Gateway:
                 "load": {"paths": [str(LIVE / "tap")]},
                 "entries": {
                     "discord": {"enabled": True},
-                    "tap": {"enabled": True, "config": {"file": str(self.tapped)}},
+                    "tap": {"enabled": True, "hooks": {"allowConversationAccess": True}, "config": {"file": str(self.tapped)}},
                 },
             },
             "messages": {"statusReactions": {"enabled": True}, "groupChat": {"visibleReplies": "automatic"}},
@@ -174,9 +177,8 @@ class Gateway:
     def warm_up(self):
         """Its first turn takes many seconds, and a message in its first moments can be missed."""
         for _ in range(3):
-            channel = self.discord.new_channel()
-            self.ask("plain", channel)
-            if eventually(lambda channel=channel: self.discord.shown(channel), 60):
+            _, answer = self.ask("plain", self.discord.new_channel())
+            if eventually(lambda answer=answer: self.model.has_said(answer), 60):
                 return
         raise AssertionError(f"OpenClaw never answered: {self.log.read_text()[-1500:]}")
 

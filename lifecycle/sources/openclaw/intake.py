@@ -1,8 +1,11 @@
 """Takes a batch of the plugin's records into the ledger."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
+
+from django.db import connection
 
 from lifecycle import ledger
 from lifecycle.core.events import Event
@@ -14,8 +17,8 @@ from lifecycle.sources.openclaw.translation.scribe import Question
 
 def take(
     source_id: int, boot: str, records: Sequence[Mapping[str, Any]], now: datetime, token: Token | None = None
-) -> tuple[dict[int, Question], dict[str, Turn]]:
-    """Return what the plugin is waiting to hear, by record, and the turns as they now stand."""
+) -> tuple[dict[int, Question], ledger.Ledger]:
+    """Return what the plugin is waiting to hear, by record, and the book with the turns as they now stand."""
     with ledger.writing(source_id, now) as book:
         memory = memory_of(source_id)
         scribe = translate(boot, records, memory)
@@ -24,12 +27,18 @@ def take(
         Memo.objects.bulk_create(
             changed, update_conflicts=True, unique_fields=["source", "key"], update_fields=["value", "updated_at"]
         )
-    return scribe.questions, book.turns
+    return scribe.questions, book
 
 
 def memory_of(source_id: int) -> Memory:
-    memos = Memo.objects.filter(source=source_id).values_list("value", flat=True)
-    return Memory(lambda key: next(iter(memos.filter(key=key)), None))
+    def fetch(key: str) -> Any:
+        # The agent waits on several of these, and the ORM would take most of that time.
+        with connection.cursor() as cursor:
+            cursor.execute('SELECT value FROM lifecycle_memo WHERE source_id = %s AND "key" = %s', [source_id, key])
+            row = cursor.fetchone()
+        return row and json.loads(row[0])
+
+    return Memory(fetch)
 
 
 def _within_reach(token: Token, events: list[Event]) -> list[Event]:

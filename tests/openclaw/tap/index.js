@@ -3,19 +3,23 @@
 
 import { appendFileSync } from "node:fs";
 
+const BRIDGE = Symbol.for("openclaw-web.bridge.1");
+
 function tap(link, file) {
-  const [tell, ask] = [link.tell.bind(link), link.ask.bind(link)];
+  const tell = link.tell.bind(link);
   let seq = 0;
   link.tell = (record, options) => {
     appendFileSync(file, `${JSON.stringify({ boot: link.boot, seq: ++seq, at: Date.now(), ...record })}\n`);
     tell(record, options);
   };
-  link.ask = async (record) => {
-    const began = performance.now();
-    const answer = await ask(record);
-    appendFileSync(`${file}.waits`, `${JSON.stringify([record.hook, performance.now() - began])}\n`);
-    return answer;
-  };
+}
+
+/** Handlers run in order of priority, so one on each side of the bridge's measures it. */
+function time(api, hook, priority, file) {
+  let began;
+  const write = () => appendFileSync(file, `${JSON.stringify([hook, performance.now() - began])}\n`);
+  api.on(hook, () => void (began = performance.now()), { priority: priority + 1 });
+  api.on(hook, write, { priority: priority - 1 });
 }
 
 export default {
@@ -23,13 +27,15 @@ export default {
   name: "tap",
   register(api) {
     const { file, censor } = api.pluginConfig;
-    api.registerService({
-      id: "tap",
-      start() {
-        const link = globalThis[Symbol.for("openclaw-web.bridge.1")]?.link;
-        if (link && !Object.hasOwn(link, "tell")) tap(link, file);
-      },
-    });
+    // The bridge may be loaded before us, or at any time after.
+    let shared = globalThis[BRIDGE];
+    const set = (value) => (shared = value) && !Object.hasOwn(shared.link, "tell") && tap(shared.link, file);
+    Object.defineProperty(globalThis, BRIDGE, { configurable: true, get: () => shared, set });
+    set(shared);
+    if (api.config.plugins.entries["openclaw-web"]) {
+      time(api, "before_prompt_build", 0, `${file}.waits`);
+      time(api, "reply_payload_sending", -1_000_000, `${file}.waits`);
+    }
     if (censor) api.on("message_sending", ({ content }) => ({ content: content.replaceAll(censor, "[censored]") }));
   },
 };

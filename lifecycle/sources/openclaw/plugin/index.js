@@ -5,11 +5,11 @@ import { Link } from "./link.js";
 import * as records from "./records.js";
 
 const HEARTBEAT_SECONDS = 20;
-const PULSE_MS = 5000;
+const OFFER_MS = 3000;
 const RELOAD_MS = 30_000;
 const REMEMBERED = 2000;
 const PHASES = new Set(["start", "end", "error", "waiting-approval", "approval-resolved"]);
-const PULSES = new Set(["thinking", "assistant", "compaction"]);
+const PULSE_MS = { thinking: 5000, compaction: 5000, assistant: 1000 };
 // After every other plugin, so that we see their changes and never see what they cancel.
 const LAST = { priority: -1_000_000 };
 
@@ -45,15 +45,16 @@ function onAgentEvent(event) {
     run.streaming = run.said = undefined;
   } else if (stream === "tool" && (data.phase === "start" || data.phase === "result")) {
     link.tell(records.tool(event), { expendable: true });
-    run.streaming = run.said = undefined;
+    run.streaming = run.said = run.offer = undefined;
   } else if (stream === "run_status" && data.phase === "retrying") {
     link.tell(records.retrying(event), { expendable: true });
-  } else if (PULSES.has(stream)) {
+  } else if (Object.hasOwn(PULSE_MS, stream)) {
     if (stream === "assistant") run.said = data.text;
     // These come with every token. The first of a kind is news, and after that only that they still come.
-    if (run.streaming === stream && Date.now() - run.pulsed < PULSE_MS) return;
-    link.tell(records.pulse(event), { expendable: true });
-    Object.assign(run, { streaming: stream, pulsed: Date.now() });
+    if (run.streaming === stream && Date.now() - run.pulsed < PULSE_MS[stream]) return;
+    // While the model writes, the service offers the receipt, so that the answer need not wait for it.
+    const answer = link.ask(records.pulse(event), { expendable: true });
+    Object.assign(run, { streaming: stream, pulsed: Date.now(), offer: stream === "assistant" && answer });
   }
 }
 
@@ -78,10 +79,20 @@ function watchConversations(api, on) {
   api.agent.events.registerAgentEventSubscription({ id: "openclaw-web", handle: onAgentEvent });
 }
 
+function takeOffer({ run: id, kind, text, is_error, is_notice }) {
+  const run = runs.get(id);
+  if (!run?.offer || kind !== "final" || !text?.trim() || is_error || is_notice) return;
+  const { offer } = run;
+  run.offer = undefined;
+  if (Date.now() - run.pulsed < OFFER_MS) return offer;
+}
+
 function watchSends(on) {
   on("reply_payload_sending", async (event, ctx) => {
-    const answer = await link.ask(records.payload(event, ctx));
-    if (answer?.append) return { payload: { ...event.payload, text: event.payload.text + answer.append } };
+    const record = records.payload(event, ctx);
+    const asked = link.ask(record);
+    const append = (await takeOffer(record))?.offer ?? (await asked)?.append;
+    if (append) return { payload: { ...event.payload, text: event.payload.text + append } };
   }, LAST);
   on("message_sending", async (event, ctx) => {
     // Another handler's rewrite is invisible to us. Unless we are sure that there is none, we must assume one.

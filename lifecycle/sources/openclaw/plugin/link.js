@@ -31,6 +31,7 @@ export class Link {
   configure({ url, token }, log) {
     const address = `${url.replace(/\/+$/, "")}/`;
     if (address !== this.#url) {
+      this.#socket?.close(); // and so it reopens at the new address
       this.#client = address.startsWith("https:") ? https : http;
       // An agent of our own keeps the connection warm, and keeps clear of the gateway's proxy settings.
       this.#agent = new this.#client.Agent({ keepAlive: true, timeout: 4000 });
@@ -57,9 +58,9 @@ export class Link {
   }
 
   /** Queue a record and wait for the service's answer to it: undefined if there is none, or none in time. */
-  ask(record) {
+  ask(record, options) {
     return new Promise((settle) => {
-      this.tell(record, { settle });
+      this.tell(record, { ...options, settle });
       // Once it has kept us waiting, we do not wait again until it has caught up.
       if (this.#fault || this.#late >= this.#queue[0]?.seq) return settle();
       const seq = this.#seq;
@@ -88,9 +89,11 @@ export class Link {
     };
   }
 
+  /** The plugin has been removed. */
   release() {
     this.#socket?.close();
     this.#socket = undefined;
+    [this.#queue, this.#bytes] = [[], 0];
   }
 
   async #drain() {

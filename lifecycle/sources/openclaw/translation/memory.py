@@ -33,6 +33,7 @@ class Session(BaseModel):
     reassured: int = 0  # when its queued turns were last told that the agent lives
     queue: str = ""  # set with /queue, in place of the configured mode
     run: str = ""  # the newest that worked on a turn
+    killed: str = ""  # the run that a restart cut short, until it is resumed
     # For a sub-agent's session:
     owner: str = ""  # the run that spawned it
     finished: bool = False

@@ -22,6 +22,7 @@ REASSURE_MS = 10_000
 _MENTION = r"\s*(?:<?@\S+\s+)?"
 _COMMAND = re.compile(_MENTION + r"(?:/[A-Za-z][\w-]*(?:@\w+)?(?:[\s:]|$)|! ?\w)")
 _QUEUE_COMMAND = re.compile(_MENTION + r"/queue\b.*?\b(steer|followup|collect|interrupt|default|reset)\b", re.I)
+_AFTER_APPROVAL = "exec-approval-followup"  # how the id of such a run starts
 _RESETS = {"new", "reset", "idle", "daily", "deleted"}
 
 
@@ -100,9 +101,8 @@ def _awake(scribe: Scribe, key: str) -> Session:
     session = scribe.session(key)
     if session.boot != scribe.boot:
         session.boot, session.requests = scribe.boot, []
-        if session.run:
-            last = scribe.run(session.run)
-            last.outcome = last.outcome or "killed"
+        if last := _running(scribe, session):
+            last.outcome, session.killed = "killed", session.run
     return session
 
 
@@ -138,7 +138,7 @@ def _begin(scribe: Scribe, record: records.Prompt, run: Run) -> None:
     from_person = record.trigger == "user" and record.origin == "external_user"
     if from_person and (request := _take_request(scribe, session, record)):
         run.chat, run.command = request.chat, request.standing in ("command", "private")
-        run.chatter = request.standing == "overheard" and record.marker.startswith("#")
+        run.chatter = request.standing == "overheard" and record.marker == f"#{request.message}"
         if request.standing == "private" or run.chatter:
             return
         if request.standing in ("command", "overheard"):
@@ -161,11 +161,12 @@ def _take_request(scribe: Scribe, session: Session, record: records.Prompt) -> R
         if chatter := next((r for r in overheard if r.message == record.marker[1:]), None):
             waiting.remove(chatter)
             return chatter
-    quoted = [r for r in waiting if r.fingerprint == record.fingerprint]
-    if not quoted and (record.marker == "[System]" or record.run.startswith("exec-approval-followup")):
+    # One that steered a run is still in the list, and may have had the same words.
+    quoted = sorted((r for r in waiting if r.fingerprint == record.fingerprint), key=lambda r: r.standing == "joined")
+    if not quoted and (record.marker or record.run.startswith(_AFTER_APPROVAL)):
         return None
     own = [r for r in waiting if r.standing == "own"]
-    recent = [r for r in reversed(waiting) if r.standing == "joined" or scribe.at - r.at < STALE_MS]
+    recent = [r for r in reversed(waiting) if scribe.at - r.at < STALE_MS]
     if not (request := next(iter(quoted or own or recent), None)):
         return None
     position = waiting.index(request)
@@ -180,6 +181,8 @@ def _continued(scribe: Scribe, session: Session, record: records.Prompt) -> Run 
     if record.origin_session not in ("", record.session):
         owner = scribe.run(scribe.session(record.origin_session).owner)
         return owner if owner.session == record.session else None  # otherwise another agent wrote to this one
-    resumes = record.origin_tool == "main_session_restart_recovery" or record.run.startswith("exec-approval-followup")
+    if record.origin_tool == "main_session_restart_recovery":
+        killed, session.killed = session.killed, ""
+        return scribe.run(killed or session.run)
     retries = record.trigger == "user" and record.marker == "[System]"
-    return scribe.run(session.run) if resumes or retries else None
+    return scribe.run(session.run) if retries or record.run.startswith(_AFTER_APPROVAL) else None

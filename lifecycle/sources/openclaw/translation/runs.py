@@ -4,7 +4,7 @@ from lifecycle.core.redaction import redact
 from lifecycle.core.text import is_silence
 from lifecycle.sources.openclaw.translation import records, requests
 from lifecycle.sources.openclaw.translation.memory import Run, Spawn
-from lifecycle.sources.openclaw.translation.scribe import Scribe, digest, short
+from lifecycle.sources.openclaw.translation.scribe import ReceiptWanted, Scribe, digest, short
 
 # A final that is going to be sent reaches the sending hook in about 60 ms. One that is withheld never does.
 WITHHELD_AFTER = 5
@@ -54,6 +54,8 @@ def pulse(scribe: Scribe, record: records.Pulse) -> None:
     if run.turn and not run.outcome:
         scribe.write("thought" if thinking and not run.thinking else "turn.alive", turn=run.turn, subagent=run.subagent)
         run.thinking = thinking
+        if record.stream == "assistant" and not (run.subagent or run.receipted or run.yielding):
+            scribe.ask(ReceiptWanted(run.turn, ahead=True))
         requests.reassure_queue(scribe, run)
 
 
@@ -96,6 +98,7 @@ def _end(scribe: Scribe, record: records.Lifecycle, run: Run) -> None:
     run.outcome = _outcome(record)
     error = record.error or ("It ran out of time." if record.stop_reason == "timeout" else "")
     if run.outcome == "killed":
+        scribe.session(run.session).killed = record.run
         return  # the gateway resumes it after restarting
     if run.subagent:
         if run.outcome != "yielded":

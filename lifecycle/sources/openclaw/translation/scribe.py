@@ -23,6 +23,7 @@ class NoteWanted:
 @dataclass(frozen=True, slots=True)
 class ReceiptWanted:
     turn: str
+    ahead: bool = False  # for a final that is still being written
 
 
 @dataclass(frozen=True, slots=True)
