@@ -65,7 +65,8 @@ def install():
 class ScriptedModel(Model):
     """Also follows `scripts`: for a phrase in a user's message, tool calls and then the answer.
 
-    A step is a tool's name and arguments, and optionally a thought to have first.
+    A step is a tool's name and arguments, and optionally a thought to have first. Of several phrases, the one
+    that was added last is followed.
     """
 
     def __init__(self, delay=0.2):
@@ -78,8 +79,7 @@ class ScriptedModel(Model):
     async def act(self, body):
         asked = [text_of(message) for message in body["messages"] if message["role"] == "user"]
         calls = [call for message in body["messages"] for call in message.get("tool_calls") or []]
-        delegated = json.dumps(calls)  # a sub-agent's result quotes its task
-        phrases = [p for text in asked for p in self.scripts if p in text and p not in delegated]
+        phrases = [phrase for phrase in self.scripts if any(phrase in text for text in asked)]
         if not phrases:
             return await super().act(body)
         *steps, answer = self.scripts[phrases[-1]]
