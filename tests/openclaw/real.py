@@ -102,7 +102,7 @@ class Stage:
 
     def __exit__(self, *_):
         self.gateway.kill()
-        self.product.process.kill()
+        self.product.kill()
 
     def connect(self):
         return self.product.command("connect", "openclaw", "--url", self.product.url, "--yes", env=self.gateway.env)

@@ -52,6 +52,8 @@ def stage(tmp_path_factory):
         stage.before = {file: file.read_bytes() for file in config_files()}
         stage.connect()
         assert eventually(lambda: "'up'" in str(stage.product.get("/status")), 120), "the bridge was never loaded"
+        # The reload restarts each bot, and the second one ten seconds after the first.
+        assert eventually(lambda: stage.gateway.log.read_text().count("awaiting gateway readiness") >= 4, 120)
         stage.gateway.warm_up()
         yield stage
 
@@ -61,8 +63,7 @@ def config_files():
 
 
 def test_each_agent_answers_through_its_own_bot(stage):
-    with stage.recording("second-account"):
-        stage.answered(OPS, *stage.ask("few", OPS))
+    stage.answered(OPS, *stage.ask("few", OPS))
     assert [turn["agent"] for turn in stage.turns(OPS)] == ["helper"]
     assert stage.discord.tokens[OPS] == {"ops.bot.token"}
     assert "Validate section" in str(stage.discord.calls(OPS, "create", "edit")), "it has no utility model"

@@ -105,7 +105,10 @@ def test_two_agents_answer_one_message(bridge):
 
 
 def test_an_account_without_a_token_is_only_observed(bridge):
-    assert bridge.play("second-account").turns("account", "state") == [("ops", "responded")]
+    records = recorded("two-agents")
+    runs = {record.get("run") for record in records if ":helper:" in record.get("session", "")} - {None}
+    theirs = [record for record in records if record.get("account") == "ops" or record.get("run") in runs]
+    assert bridge.play(theirs).turns("account", "state") == [("ops", "responded")]
     assert (bridge.discord.log, bridge.told("append")) == ([], [])
 
 
@@ -126,9 +129,8 @@ def test_an_answer_that_openclaw_may_still_send_is_left_to_it_until_it_must_have
     before, _ = until(recorded("given-up"), success=False)
     bridge.play(before, pause=50)
     assert (bridge.turns(), bridge.reactions()) == (["undelivered"], ["⚠️"])
-    minutes = [{"hook": "heartbeat", "every": 60, "at": minute * 60_000} for minute in range(27)]
-    assert "FINAL" not in str(bridge.play(minutes[:24]).shown())
-    assert (bridge.play(minutes[24:]).reactions(), len(bridge.shown())) == (["✅"], 1)
+    assert "FINAL" not in str(bridge.play([{"hook": "heartbeat", "every": 23 * 60}]).shown())
+    assert (bridge.play([{"hook": "heartbeat", "every": 3 * 60}]).reactions(), len(bridge.shown())) == (["✅"], 1)
 
 
 def test_a_refused_answer_is_in_the_note_until_a_reset(bridge):
@@ -148,7 +150,8 @@ def test_a_withheld_proposal_and_a_proactive_send_are_in_every_later_note(bridge
 
 def test_a_rescue_never_bypasses_another_plugins_filter(bridge):
     bridge.play("filtered")
-    assert (bridge.reactions()[:3], bridge.told("cancel")) == (["✅", "✅", "⚠️"], [])
+    assert bridge.reactions()[:3] == ["✅", "✅", "⚠️"]
+    assert [answer["cancel"] for answer in bridge.answers if "cancel" in answer] == [True, False]
     assert "Another password is [censored]." in bridge.shown()
     assert "swordfish" not in str(bridge.discord.log)
 
@@ -174,7 +177,7 @@ def test_a_job_runs_and_its_message_reaches_the_chats_next_turn(bridge):
 
 def test_a_token_kept_to_other_channels_records_nothing_and_is_not_refused(world):
     bridge = Playback(world, world.client("ingest", channels=["1"])).play("tools")
-    assert (bridge.turns(), bridge.answers) == ([], [])
+    assert (bridge.turns(), any(bridge.answers)) == ([], False)
 
 
 @pytest.mark.parametrize("name", ["tools", "subagent"])

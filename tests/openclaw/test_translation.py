@@ -144,6 +144,16 @@ def test_a_request_that_is_answered_without_a_run(bridge, is_error, state):
     assert (bridge.turns(), bridge.shown()) == ([state], ["No key is set."])
 
 
+def test_an_apology_gives_up_on_its_own_thread_only(bridge):
+    for thread in ("1.1", "2.2"):
+        place = {"platform": "slack", "to": "channel:C1", "session": thread}
+        payload, sending, _ = ({**record, **place} for record in sends(f"For {thread}", thread))
+        asked = [received(thread, thread=thread, **place), prompt(thread, session=thread), lifecycle(thread)]
+        bridge.play([*asked, payload, {**sending, "thread": thread}], pause=1)
+    apology = {**sending, "session": "", "thread": "1.1", "text": "I couldn’t confirm whether my previous reply"}
+    assert bridge.play([apology]).turns("thread", "state") == [("1.1", "undelivered"), ("2.2", "processing")]
+
+
 def test_blocks_attachments_and_asides(bridge):
     bridge.play(
         [received("1"), prompt("a"), *sends("Compacting", "a", is_notice=True), *sends("One", "a", kind="block")]

@@ -141,7 +141,11 @@ class Gateway:
                 "load": {"paths": [str(LIVE / "tap")]},
                 "entries": {
                     "discord": {"enabled": True},
-                    "tap": {"enabled": True, "hooks": {"allowConversationAccess": True}, "config": {"file": str(self.tapped)}},
+                    "tap": {
+                        "enabled": True,
+                        "hooks": {"allowConversationAccess": True},
+                        "config": {"file": str(self.tapped)},
+                    },
                 },
             },
             "messages": {"statusReactions": {"enabled": True}, "groupChat": {"visibleReplies": "automatic"}},

@@ -22,7 +22,7 @@ __all__ = ["diagnose", "plan_connect", "plan_disconnect"]
 SIDE_EFFECTS = (
     "While the bridge is loaded, OpenClaw shows no draft or streamed preview of its own on any channel or account, "
     "even those that openclaw-web does not serve. It does that for every plugin that watches sends. It still shows "
-    "typing, and sends its own answers."
+    "typing, and sends its own answers. A running gateway restarts these channels, which can cut a turn short."
 )
 RELOAD = "A running gateway reloads by itself, unless that is turned off: then run `openclaw gateway restart`."
 BY_HAND = """\

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lifecycle import environment
+from lifecycle.core.text import one_line, storable
 from lifecycle.sources.openclaw.setup import secrets
 from lifecycle.sources.openclaw.setup.config import Config, dig
 from lifecycle.sources.openclaw.setup.secrets import UnreadableError
@@ -111,7 +112,7 @@ def _take_progress(found: Survey, platform: str, channel: dict[str, Any]) -> Non
     if isinstance(progress.get("narration"), bool):
         settings["narration"] = progress["narration"]
     if label is False or (isinstance(label, str) and label != "auto"):
-        settings["label"] = (label or "")[:100]
+        settings["label"] = one_line(storable(label or ""), 100)
     if progress.get("commandText") == "raw":
         settings["command_text"] = True
     found.settings[platform] = settings

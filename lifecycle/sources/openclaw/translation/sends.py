@@ -5,6 +5,7 @@
 """
 
 import re
+from typing import Literal
 
 from lifecycle.core.events import Chat
 from lifecycle.sources.openclaw.translation import jobs, records, requests
@@ -31,8 +32,9 @@ _REFUSAL = re.compile(r"\b40[0-4]\b|missing (?:access|permission)|forbidden|not 
 
 def payload(scribe: Scribe, record: records.Payload) -> None:
     run, chat = scribe.run(record.run), chat_of(record)
-    key = f"{scribe.boot}:{record.seq}"
-    send = Send(key=key, at=scribe.at, session=record.session, chat=chat, alias=run.alias, kind="aside")
+    chat = run.chat if same_room(run.chat, chat) else chat  # which has the thread
+    send = _new(scribe, record, chat, "aside")
+    send.alias = run.alias
     send.text = record.text if record.text.strip() or not record.media else ATTACHMENT
     if run.turn and not run.subagent:
         _classify_reply(record, run, send)
@@ -63,8 +65,7 @@ def sending(scribe: Scribe, record: records.Sending) -> None:
         _give_up_on_chat(scribe, chat)
     send = None if is_stock else _prepared(scribe, record, chat)
     if send is None:
-        kind = "aside" if is_stock else "unasked"
-        send = Send(key=f"{scribe.boot}:{record.seq}", at=scribe.at, session=record.session, chat=chat, kind=kind)
+        send = _new(scribe, record, chat, "aside" if is_stock else "unasked")
         _remember(scribe, send)
     send.to, send.filtered = record.to, record.filtered
     send.text = _without_receipt(send, record.text) or send.text
@@ -79,8 +80,7 @@ def sent(scribe: Scribe, record: records.Sent) -> None:
     if send:
         scribe.memory.get(Outbox).sends.remove(send)
     else:
-        kind = "aside" if record.text.startswith(_STOCK_LINES) else "unasked"
-        send = Send(key=f"{scribe.boot}:{record.seq}", at=scribe.at, session=record.session, chat=chat, kind=kind)
+        send = _new(scribe, record, chat, "aside" if record.text.startswith(_STOCK_LINES) else "unasked")
     # This is the text as every plugin left it, so a rescue bypasses no filter.
     send.text = _without_receipt(send, record.text) or send.text or ATTACHMENT
     outcome = "delivered" if record.success else "failed" if _REFUSAL.search(record.error) else "unknown"
@@ -112,6 +112,10 @@ def _classify_reply(record: records.Payload, run: Run, send: Send) -> None:
         send.key, run.presumed = run.presumed or send.key, ""
     # A command's reply can be private, and we cannot send attachments.
     send.turn, send.rescue = run.turn, not (run.command or record.media)
+
+
+def _new(scribe: Scribe, record: records.InChat, chat: Chat | None, kind: Literal["aside", "unasked"]) -> Send:
+    return Send(key=f"{scribe.boot}:{record.seq}", at=scribe.at, session=record.session, chat=chat, kind=kind)
 
 
 def _remember(scribe: Scribe, send: Send) -> None:
@@ -154,7 +158,7 @@ def _without_receipt(send: Send, text: str) -> str:
 def _give_up_on_chat(scribe: Scribe, chat: Chat) -> None:
     """Once it has apologised, OpenClaw drops the reply from its queue and never mentions it again."""
     for send in [*scribe.memory.get(Outbox).sends]:
-        if send.to and send.turn and same_room(send.chat, chat, send.alias):
+        if send.to and send.chat and send.chat.thread == chat.thread and same_room(send.chat, chat, send.alias):
             _give_up(scribe, send)
     scribe.ask(ApologyDue(chat))
 
