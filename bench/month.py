@@ -44,6 +44,6 @@ def stretch(copies):
                     f"INSERT INTO {table} ({columns}) SELECT {values} FROM {table} WHERE id <= {last} ORDER BY id"
                 )
         Turn.objects.filter(unseen=True).update(unseen=False)
-        if connection.vendor == "postgresql":
-            cursor.execute("ANALYZE")  # as autovacuum would have by now
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("VACUUM ANALYZE")  # as autovacuum would have by now
     Grant.objects.create(user=User.objects.create_user("limited"), channel=Channel.objects.get(key="room-3"))

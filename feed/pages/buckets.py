@@ -43,6 +43,9 @@ class Buckets:
 
     def tally(self, rows: QuerySet[Any], time: str, value: Combinable) -> list[Counter[Any]]:
         select = "SELECT place, item, COUNT(*) FROM buckets CROSS JOIN {rows} WHERE {within} GROUP BY place, item"
+        if connection.vendor == "postgresql":  # which would otherwise try every row against every slice
+            each = "SELECT item, COUNT(*) FROM {rows} WHERE {within} GROUP BY item"
+            select = f"SELECT place, counted.* FROM buckets, LATERAL ({each}) AS counted"
         tallies: list[Counter[Any]] = [Counter() for _ in self.starts]
         for place, item, number in self._fetch(select, rows.values(moment=F(time), item=value)):
             tallies[place][item] = number
