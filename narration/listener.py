@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from celery import shared_task
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from lifecycle import clock, db
 from lifecycle.background import network
@@ -34,8 +34,9 @@ _listening: dict[Platform, tuple[Future[None], datetime]] = {}
 
 @sweep(every=2, needs_ears=True)
 def keep_listening(now: datetime) -> None:
-    """Connect each bot, once there is a source whose death we could detect."""
-    if not Source.objects.filter(beat_seconds__isnull=False).exists():
+    """Connect each bot, once a source whose death we could detect has answered someone whom we could tell."""
+    answered = Turn.objects.filter(source=OuterRef("pk"), state=TurnState.RESPONDED)
+    if not Source.objects.filter(Exists(answered), beat_seconds__isnull=False).exists():
         return
     bots = {bot: account for account in platforms.accounts() if (bot := platforms.bot(*account)) and bot.listens}
     for bot, (listening, since) in list(_listening.items()):

@@ -48,3 +48,9 @@ def test_nothing_is_said_while_the_agent_is_up(world, answered):
     mention(world, answered)
     world.wait(8)
     assert world.discord.shown(answered) == ["Hello"]
+
+
+def test_no_bot_connects_before_there_is_anyone_to_tell(world):
+    world.send({"type": "heartbeat", "every": 60})
+    world.wait(5)
+    assert not listener._listening
