@@ -26,7 +26,7 @@ class Levels:
         keys = {key for _, key in places}
         while wanted := keys and (keys | {""}) - self._fetched:
             self._fetched |= wanted
-            rows = list(Channel.objects.filter(db.among("key", wanted)).exclude(overrides={}, parent=""))
+            rows = db.select(Channel, "key", wanted, "(overrides != '{}' OR parent != '')")
             self._rows.update({(row.platform, row.key): row for row in rows})
             keys = {row.parent for row in rows}
 
@@ -46,7 +46,7 @@ class Levels:
 
 
 def channels_at(places: Iterable[Place]) -> dict[Place, Channel]:
-    return {(row.platform, row.key): row for row in Channel.objects.filter(key__in={key for _, key in places})}
+    return {(row.platform, row.key): row for row in db.select(Channel, "key", {key for _, key in places})}
 
 
 def settings_for(platform: str = "", channel: str = "") -> Settings:

@@ -1,18 +1,24 @@
-"""Transactions that behave alike on SQLite and Postgres, and bulk writes for the ingest path."""
+"""Transactions that behave alike on SQLite and Postgres, and plain SQL for the ingest path."""
 
+import json
 import threading
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, models
-from django.db.models.expressions import RawSQL
 from django.db.transaction import atomic
+
+M = TypeVar("M", bound=models.Model)
 
 # The database is away or too busy, which is no fault of whatever was being done.
 OUTAGES = (OperationalError, InterfaceError)
+
+_ADAPTERS: dict[type, Callable[[Any], str]] = {list: json.dumps, dict: json.dumps}
+# Django keeps a time in SQLite as text, in UTC and without the offset.
+_SQLITE_ADAPTERS = _ADAPTERS | {datetime: lambda moment: moment.isoformat(" ")[:-6]}
 
 # SQLite has one writer, and its own wait is a poll with growing sleeps. Queueing here is many times quicker.
 _sqlite_writer = threading.Lock()
@@ -56,9 +62,13 @@ def reconnect() -> None:
         pool.drain()
 
 
-def among(column: str, values: Collection[str | int]) -> RawSQL:
-    """A filter like `column__in`, without the ORM's work on each value."""
-    return RawSQL(f"{column} IN ({', '.join(['%s'] * len(values)) or 'NULL'})", tuple(values), models.BooleanField())
+def select(model: type[M], column: str, values: Collection[str | int], where: str = "TRUE", *params: object) -> list[M]:
+    """`filter(column__in=values)` and an SQL condition. Building a small query costs more than running it."""
+    if not values:
+        return []
+    among = f"{connection.ops.quote_name(column)} IN ({', '.join(['%s'] * len(values))})"
+    sql = f"SELECT * FROM {model._meta.db_table} WHERE {among} AND {where}"
+    return list(model._default_manager.raw(sql, [*values, *params]))
 
 
 def insert_rows(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -67,19 +77,19 @@ def insert_rows(model: type[models.Model], columns: Sequence[str], rows: Sequenc
     _execute_many(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({', '.join(['%s'] * len(columns))})", rows)
 
 
-def update_rows(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
-    """`bulk_update` for plain values, at a twentieth of the cost."""
+def update_rows(instances: Sequence[models.Model], columns: Sequence[str] = ()) -> None:
+    """`bulk_update` for plain values, at a twentieth of the cost. By default, of every column."""
     if instances:
         meta = instances[0]._meta
+        columns = columns or [field.attname for field in meta.fields if not field.primary_key]
         changes = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
         rows = [[*(getattr(instance, column) for column in columns), instance.pk] for instance in instances]
         _execute_many(f"UPDATE {meta.db_table} SET {changes} WHERE {meta.pk.column} = %s", rows)
 
 
 def _execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:
-    if not rows:
-        return
-    if connection.vendor == "sqlite":  # which keeps a time as text, in UTC and without the offset
-        rows = [[value.isoformat(" ")[:-6] if type(value) is datetime else value for value in row] for row in rows]
-    with connection.cursor() as cursor:
-        cursor.executemany(sql, rows)
+    if rows:
+        adapters = _SQLITE_ADAPTERS if connection.vendor == "sqlite" else _ADAPTERS
+        adapted = [[adapters[type(v)](v) if type(v) in adapters else v for v in row] for row in rows]
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, adapted)

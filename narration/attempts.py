@@ -4,10 +4,11 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
+from lifecycle import db
 from lifecycle.core.events import Chat
 from lifecycle.core.states import DeliveryKind, DeliveryState
 from lifecycle.ledger import Ledger
-from lifecycle.models import Delivery
+from lifecycle.models import Delivery, Message
 from lifecycle.models.deliveries import RETRY_FOR
 from narration import lookup
 from narration.core import copies, markup, splitting
@@ -102,9 +103,8 @@ def _prepare(book: Ledger, delivery: Delivery, bot: Platform, label: str = "") -
         settings = book.settings(turn)
         answers_by_tool = delivery.kind == DeliveryKind.TOOL and settings.visible_replies == "message_tool_only"
         footer = receipt_for(turn, settings) if delivery.kind == DeliveryKind.FINAL or answers_by_tool else ""
-        delivery.reply_to = (
-            "" if turn.direct else turn.messages.order_by("pk").values_list("key", flat=True).last() or ""
-        )
+        asked = [] if turn.direct else db.select(Message, "turn_id", [turn.pk])
+        delivery.reply_to = max(asked, key=lambda message: message.pk).key if asked else ""
     if delivery.kind == DeliveryKind.NOTICE:  # plain text, of which one message is enough
         first = splitting.split(markup.escape(delivery.text), bot.limit - len(label), size=bot.size)[0]
         parts = [first._replace(end=len(delivery.text))]

@@ -78,7 +78,7 @@ class Pacer:
             for other_bot, other_chat in [(bot, chat), *self._expected]:
                 variable = other_bot.token_variable
                 wanted |= {variable, _room_key(other_bot, other_chat), *(f"{variable}:{kind}" for kind in Call)}
-            stored = Pace.objects.in_bulk(wanted - self._rows.keys())
+            stored = {row.key: row for row in db.select(Pace, "key", wanted - self._rows.keys())}
             self._rows.update({key: stored.get(key) or Pace(key=key) for key in wanted - self._rows.keys()})
         return [self._rows[key] for key in keys]
 

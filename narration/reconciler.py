@@ -46,7 +46,7 @@ class Attempt:
 
 class Reconciler(Rounds[Attempt]):
     model = Draft
-    rest = 3
+    rest = 5
 
     def prepare(self, now: datetime) -> None:
         """Every turn that has changed is due."""

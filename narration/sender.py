@@ -6,12 +6,12 @@ from datetime import timedelta
 
 from celery import shared_task
 
-from lifecycle import clock, ledger
+from lifecycle import clock, db, ledger
 from lifecycle.background.nudges import nudge
 from lifecycle.core.events import Chat
 from lifecycle.core.states import SPOKEN_BY_AGENT
 from lifecycle.ledger import Ledger, deliveries
-from lifecycle.models import Delivery
+from lifecycle.models import Delivery, Turn
 from narration import attempts, platforms, rounds
 from narration.attempts import Attempt
 from narration.core.calls import Failure
@@ -34,9 +34,8 @@ class Sender(Rounds[Attempt]):
     ) -> dict[Delivery, Attempt]:
         begun = {}
         with ledger.writing(group, clock.now()) as book:
-            rows = list(Delivery.objects.filter(pk__in=ids, due_at__isnull=False).order_by("pk"))
-            turns = {row.turn_id for row in rows if row.pk in finished} - {None}
-            book.open_turns(pk__in=turns)
+            rows = sorted(db.select(Delivery, "id", ids, "due_at IS NOT NULL"), key=lambda row: row.pk)
+            book.keep(db.select(Turn, "id", {row.turn_id for row in rows if row.turn_id}))
             lines = _Lines(group)
             chats = [
                 (bot, chat) for row in rows if (chat := row.chat) and (bot := platforms.bot(row.platform, row.account))
@@ -50,12 +49,7 @@ class Sender(Rounds[Attempt]):
                         continue
                     if attempt := _move_on(book, delivery, lines, pacer):
                         begun[delivery] = attempt
-                    if attempt and not last:
-                        delivery.save(
-                            update_fields=["holder", "due_at", "doubt_since", "parts", "reply_to", "attempts"]
-                        )
-                    else:
-                        deliveries.save(book, delivery)
+                    deliveries.save(book, delivery)
             lines.wake_the_next(book)
         return begun
 

@@ -51,8 +51,7 @@ def staged(turn_ids: Collection[int], now: datetime) -> Iterator[list[Stage]]:
         for stage in stages:
             stage.draft.narrate_at = stage.narration_due(now)
             stage.draft.store_record()
-        columns = ("narration", "problem", "record", "due_at", "holder", "narrate_at")
-        db.update_rows([stage.draft for stage in stages], columns)
+        db.update_rows([stage.draft for stage in stages])
 
 
 def mark_due(turn_ids: Collection[int], now: datetime) -> None:
@@ -64,11 +63,11 @@ def mark_due(turn_ids: Collection[int], now: datetime) -> None:
 
 
 def _load(turn_ids: Collection[int]) -> list[Stage]:
-    drafts = Draft.objects.select_related("turn").in_bulk(turn_ids)
-    turns = [draft.turn for draft in drafts.values()]
+    drafts = {draft.pk: draft for draft in db.select(Draft, "turn_id", turn_ids)}
+    turns = db.select(Turn, "id", drafts)
     levels = Levels((turn.platform, turn.channel) for turn in turns)
     bots = {account: platforms.bot(*account) for account in {(turn.platform, turn.account) for turn in turns}}
-    agents = {agent.name: agent for agent in Agent.objects.filter(name__in={turn.agent for turn in turns})}
+    agents = {agent.name: agent for agent in db.select(Agent, "name", {turn.agent for turn in turns})}
     messages: defaultdict[int, dict[str, None]] = defaultdict(dict)
     for turn_id, key in (
         Message.objects.filter(turn__in=drafts).exclude(key="").order_by("pk").values_list("turn", "key")

@@ -57,7 +57,7 @@ def database(home: Path) -> dict[str, Any]:
         postgres: dict[str, Any] = dict(dj_database_url.parse(address))
         pool = {"min_size": 2, "max_size": 16, "timeout": 10, "reconnect_timeout": 3}
         return {**postgres, "OPTIONS": {"connect_timeout": 5, "pool": pool, **postgres.get("OPTIONS", {})}}
-    pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
+    pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000"
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home / "openclaw-web.sqlite3",

@@ -29,16 +29,16 @@ class Book:
     @cached_property
     def source(self) -> Source:
         """Read under the lock, and so current."""
-        return Source.objects.get(pk=self.source_id)
+        return db.select(Source, "id", [self.source_id])[0]
 
     def tick(self) -> datetime:
         """Move on by a microsecond, so that undated events keep the order of their batch."""
         self.now += timedelta(microseconds=1)
         return self.now
 
-    def open_turns(self, *filters: Any, **conditions: Any) -> list[Turn]:
+    def open_turns(self, **conditions: Any) -> list[Turn]:
         """This source's turns that match, as the copies that will be judged and saved."""
-        return self.keep(Turn.objects.filter(*filters, source=self.source_id, **conditions))
+        return self.keep(Turn.objects.filter(source=self.source_id, **conditions))
 
     def turn(self, pk: int) -> Turn:
         return next((turn for turn in self.turns.values() if turn.pk == pk), None) or self.open_turns(pk=pk)[0]

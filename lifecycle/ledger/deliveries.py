@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from lifecycle import signals
+from lifecycle import db, signals
 from lifecycle.core import events
 from lifecycle.core.events import Chat
 from lifecycle.core.facts import Answer
@@ -85,7 +85,10 @@ def save(book: Book, delivery: Delivery) -> None:
     """Store a changed delivery, and pass the news to its turn and its agent's context."""
     if delivery.from_agent:
         _mark(delivery, book.now)
-    delivery.save()
+    if delivery.pk:
+        db.update_rows([delivery])
+    else:
+        delivery.save()
     if delivery.due_at and delivery.due_at <= book.now:
         book.change.sendable = True
     if turn := _turn_of(book, delivery):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from lifecycle import db
 from lifecycle.core import events, facts
 from lifecycle.core.states import OPEN, ActivityKind
 from lifecycle.ledger.book import Book
@@ -63,4 +64,4 @@ def _alive(book: Book, boot: str) -> None:
         book.note(ActivityKind.SOURCE_UP, f"{source.name} is back")
     source.boot, source.heard_at, source.down_since = boot or source.boot, book.now, None
     expect_beat(book)
-    source.save()
+    db.update_rows([source])

@@ -62,8 +62,8 @@ def _without_repeats(book: Book, batch: Sequence[events.Event]) -> list[events.E
     fresh: dict[str, events.Event] = {}
     for event in batch:
         fresh.setdefault(event.id, event)
-    for key in Event.objects.filter(db.among("key", fresh), source=book.source_id).values_list("key", flat=True):
-        del fresh[key]
+    for stored in db.select(Event, "key", fresh, "source_id = %s", book.source_id):
+        del fresh[stored.key]
     return list(fresh.values())
 
 
@@ -81,8 +81,7 @@ def _failed_tool(turn: Turn, event: events.Event) -> str | None:
 def _open_turns(book: Book, batch: Sequence[events.Event]) -> None:
     """Any event can be the first that we hear of its turn."""
     first_at = {key: event.at or book.now for event in reversed(batch) if (key := getattr(event, "turn", ""))}
-    if unopened := first_at.keys() - book.turns.keys():
-        book.open_turns(db.among("key", unopened))
+    book.keep(db.select(Turn, "key", first_at.keys() - book.turns.keys(), "source_id = %s", book.source_id))
     new = [Turn(source_id=book.source_id, key=key, opened_at=book.now) for key in first_at if key not in book.turns]
     for turn in book.keep(Turn.objects.bulk_create(new[::-1])):
         turn.facts = Facts.begin(first_at[turn.key], book.now)

@@ -5,7 +5,7 @@ import secrets
 
 from django.db import models
 
-from lifecycle import clock
+from lifecycle import clock, db
 from lifecycle.core.events import Chat
 from lifecycle.models.common import where_set
 
@@ -61,8 +61,7 @@ class Token(models.Model):
 
     @classmethod
     def find(cls, secret: str) -> "Token | None":
-        matches = cls.objects.select_related("source").filter(digest=_digest(secret), revoked_at=None)
-        return next(iter(matches), None)
+        return next(iter(db.select(cls, "digest", [_digest(secret)], "revoked_at IS NULL")), None)
 
     def generate(self) -> str:
         secret = f"ocw_{secrets.token_hex(24)}"
