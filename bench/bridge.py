@@ -8,9 +8,9 @@ from bench.common import ms, percentile
 from tests.openclaw.real import Stage
 from tests.rig.background import eventually
 
-TURNS = 15
+TURNS = 20
 WARM_UP = 4
-ROUNDS = 2  # taken in turn, so that the machine's moods fall on both sides
+ROUNDS = 1  # more rounds alternate the two, which evens out a noisy machine
 WAITS = {"before_prompt_build": "the delivery note", "reply_payload_sending": "the receipt"}
 
 

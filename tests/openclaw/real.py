@@ -9,13 +9,13 @@ from collections import defaultdict
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from lifecycle.sources.openclaw import replay
 from tests.rig import background, openclaw
 from tests.rig.background import eventually
 from tests.rig.discord import DIRECT, USER, Discord
 from tests.rig.product import Product
 
 RECORDINGS = Path(__file__).parent / "recordings"
+FOR_DEMO = Path(__file__).parents[2] / "lifecycle/sources/openclaw/recordings"
 
 
 class Door:
@@ -152,4 +152,4 @@ class Stage:
         time.sleep(1)
         records = [r for r in self.gateway.records()[before:] if not (for_demo and r["hook"] == "heartbeat")]
         lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n" for record in records]
-        ((replay.RECORDINGS if for_demo else RECORDINGS) / f"{name}.jsonl").write_text("".join(lines))
+        ((FOR_DEMO if for_demo else RECORDINGS) / f"{name}.jsonl").write_text("".join(lines))
