@@ -20,7 +20,7 @@ from lifecycle.models import Delivery, Message, Source, Turn
 from narration import platforms
 from narration.core.calls import Call
 from narration.pacing import pacing
-from narration.platforms.base import Mention, Platform
+from narration.platforms.base import DIRECT, Mention, Platform
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def stop_listening() -> None:
 def answer_for_the_absent(platform: str, variable: str, heard: tuple[str, str, str, bool], look: int) -> None:
     """Who may talk to the agent is its gateway's decision, so we speak only where it has answered this person."""
     channel, message, sender, direct = heard
-    here = Q(channel=f"user:{sender}") | Q(channel=channel) if direct else Q(channel=channel) | Q(thread=channel)
+    here = Q(channel=DIRECT + sender) | Q(channel=channel) if direct else Q(channel=channel) | Q(thread=channel)
     answered = Turn.objects.filter(here, platform=platform, state=TurnState.RESPONDED, messages__sender=sender)
     latest = answered.select_related("source").order_by("-pk")[:20]
     turn = next((turn for turn in latest if platforms.token_variable(platform, turn.account) == variable), None)

@@ -14,7 +14,8 @@ from lifecycle.models.turns import DEFAULT_AGENT
 
 WITHHELD = "This channel shows only what the agent sends with its message tool."
 NO_PROOF = "It was reported as delivered, but without the platform's message id."
-# A report can come long after the send that it describes.
+NO_DESTINATION = "No message.received has said which chat this turn is in."
+# An event can come long after what it describes.
 _REPORT_LAG = timedelta(minutes=2)
 
 
@@ -66,8 +67,11 @@ def post(chat: Chat, kind: DeliveryKind, text: str, now: datetime, *, key: str =
 
 
 def presume(book: Book, delivery: Delivery) -> None:
-    """No later report came, so the last one stands."""
-    _conclude(book, delivery)
+    """Nothing more came: the last report stands, or a reply never learnt where to go."""
+    if delivery.reported:
+        _conclude(book, delivery)
+    else:
+        delivery.settle(DeliveryState.FAILED, book.now, NO_DESTINATION)
     save(book, delivery)
 
 
@@ -139,6 +143,7 @@ def _place(book: Book, delivery: Delivery, turn: Turn, chat: Chat | None) -> Non
 def _route(book: Book, delivery: Delivery, turn: Turn | None) -> None:
     """Decide the fate of a reply that is ours to deliver."""
     if not delivery.platform and not (turn and turn.facts.asked_at):
+        delivery.presume_at = book.now + _REPORT_LAG
         return
     plain_final = delivery.kind == DeliveryKind.FINAL and not delivery.proactive
     if plain_final and book.settings(delivery).visible_replies == "message_tool_only":

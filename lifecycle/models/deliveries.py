@@ -84,7 +84,7 @@ class Delivery(InChat):
         return missing and not self.in_progress and bool(self.platform)
 
     def queue(self, now: datetime) -> None:
-        self.state, self.settled_at, self.holder = DeliveryState.PENDING, None, ""
+        self.state, self.settled_at, self.presume_at, self.holder = DeliveryState.PENDING, None, None, ""
         self.due_at, self.expires_at = now, now + RETRY_FOR
 
     def settle(self, state: DeliveryState, now: datetime, reason: str = "") -> None:

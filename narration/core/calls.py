@@ -35,11 +35,11 @@ class Failure(StrEnum):
 class PlatformError(Exception):
     """Its message is for the operator: what went wrong and, if they can, how to fix it. It holds no token."""
 
-    def __init__(self, failure: Failure, message: str, *, retry_after: float = 1, whole_account: bool = False) -> None:
+    def __init__(self, failure: Failure, message: str, *, retry_after: float = 1) -> None:
         super().__init__(message)
         self.failure = failure
         self.retry_after = retry_after
-        self.whole_account = whole_account  # the limit covers every chat of this bot
+        self.whole_account = False  # the limit covers every chat of this bot
         self.only: Call | None = None  # and no other kind of call
 
 

@@ -7,9 +7,12 @@ from datetime import datetime
 from typing import ClassVar
 
 from lifecycle.core.events import Chat
+from narration.access import Access
 from narration.core.calls import Budget, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
+
+DIRECT = "user:"  # begins the channel id of a direct chat that is named by its user
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,7 @@ class Platform(ABC):
         self.token = token
         self.api_url = api_url.rstrip("/")  # empty for the public one
         self.token_variable = token_variable
+        self._access = Access(self.title, token_variable)
 
     def size(self, markdown: str) -> int:
         """How much of `limit` this takes once it is in the platform's own markup."""

@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import json
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import datetime, timedelta
 
 import aiohttp
@@ -16,13 +15,10 @@ from yarl import URL
 from lifecycle.core.events import Chat
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
-from narration.platforms.base import ChatInfo, Mention, Outgoing, Platform
+from narration.platforms.base import DIRECT, ChatInfo, Mention, Outgoing, Platform
 
 PUBLIC_API = discord.http.Route.BASE
-DIRECT = "user:"  # a direct chat, named by its user
 HISTORY_READ = 1000
-# Discord bans an address that keeps presenting a bad token.
-REVOKED_REST_SECONDS = 300
 
 _UNKNOWN_MESSAGE = 10008
 _USERS_ONLY = discord.AllowedMentions(everyone=False, roles=False, users=True, replied_user=False)
@@ -58,7 +54,6 @@ class Discord(Platform):
         super().__init__(token.removeprefix("Bot "), api_url, token_variable)
         self._client: discord.Client | None = None
         self._logging_in = asyncio.Lock()
-        self._revoked_until = 0.0
 
     def room(self, chat: Chat) -> str:
         return chat.thread or chat.channel
@@ -164,21 +159,18 @@ class Discord(Platform):
 
     async def _logged_in(self) -> discord.Client:
         async with self._logging_in:
-            if time.monotonic() < self._revoked_until:
-                raise self._translated(discord.LoginFailure())
+            self._access.check()
             self._client = self._client or await self._log_in()
             return self._client
 
     async def _log_in(self) -> discord.Client:
         self._point_at_api()
-        client = _client_that_never_waits()
+        client = _client_that_never_waits(self._raise_before_retry)
         async with contextlib.AsyncExitStack() as unless_logged_in:
             unless_logged_in.push_async_callback(client.close)
             try:
                 await client.login(self.token)
             except (discord.DiscordException, aiohttp.ClientError, OSError, PlatformError) as error:
-                if isinstance(error, discord.LoginFailure):
-                    self._revoked_until = time.monotonic() + REVOKED_REST_SECONDS
                 fault = self._translated(error)
                 raise PlatformError(Failure.UNREACHED, str(fault)) if fault.failure.may_have_landed else fault from None
             unless_logged_in.pop_all()
@@ -194,15 +186,25 @@ class Discord(Platform):
     def _translated(self, error: Exception) -> PlatformError:
         if isinstance(error, PlatformError):
             return error
-        if isinstance(error, discord.LoginFailure) or getattr(error, "status", 0) == 401:
-            return PlatformError(Failure.REFUSED, f"Discord rejected the bot token. Set {self.token_variable} anew.")
+        if isinstance(error, discord.LoginFailure):
+            return self._access.revoked()
         if isinstance(error, discord.HTTPException):
-            failure = Failure.GONE if error.code == _UNKNOWN_MESSAGE else Failure.REFUSED
-            said = f"Discord refused: {error.text} ({error.status}, code {error.code}). {_FIXES.get(error.code, '')}"
-            return PlatformError(failure, said.strip())
-        if isinstance(error, aiohttp.ClientConnectorError):
-            return PlatformError(Failure.UNREACHED, "Discord could not be reached.")
-        return PlatformError(Failure.UNKNOWN, "The connection to Discord broke before it answered.")
+            fix = f"Set {self.token_variable} anew." if error.status == 401 else _FIXES.get(error.code, "")
+            said = f"{error.text} ({error.status}, code {error.code})"
+            return self._access.refused(said, fix, gone=error.code == _UNKNOWN_MESSAGE)
+        return self._access.lost(connected=not isinstance(error, aiohttp.ClientConnectorError))
+
+    async def _raise_before_retry(self, session: object, context: object, ended: aiohttp.TraceRequestEndParams) -> None:
+        response = ended.response
+        if response.status >= 500:
+            response.release()
+            raise self._access.fault(response.status)
+        if response.status == 429:
+            body = await response.json() if response.content_type == "application/json" else {"global": True}
+            response.release()
+            limit = self._access.limited(body.get("retry_after") or response.headers.get("Retry-After"))
+            limit.whole_account = bool(body.get("global"))
+            raise limit
 
 
 class _NoLimit(discord.http.Ratelimit):
@@ -210,26 +212,13 @@ class _NoLimit(discord.http.Ratelimit):
         """Learning that a bucket is empty would have the call sleep until it refills."""
 
 
-def _client_that_never_waits() -> discord.Client:
+def _client_that_never_waits(on_response: Callable[..., Awaitable[None]]) -> discord.Client:
     """discord.py sleeps through rate limits and retries by itself, unseen by other workers. We do both instead."""
     trace = aiohttp.TraceConfig()
-    trace.on_request_end.append(_raise_before_retry)
+    trace.on_request_end.append(on_response)
     client = discord.Client(intents=discord.Intents.none(), max_messages=None, http_trace=trace)
     client.http.get_ratelimit = lambda key: _NoLimit(None)  # type: ignore[method-assign]
     return client
-
-
-async def _raise_before_retry(session: object, context: object, ended: aiohttp.TraceRequestEndParams) -> None:
-    response = ended.response
-    if response.status >= 500:
-        response.release()
-        raise PlatformError(Failure.FAULT, f"Discord answered with a server error ({response.status}).")
-    if response.status == 429:
-        body = await response.json() if response.content_type == "application/json" else {"global": True}
-        seconds = float(body.get("retry_after") or response.headers.get("Retry-After") or 1)
-        response.release()
-        message = "Discord is rate-limiting the bot."
-        raise PlatformError(Failure.LIMITED, message, retry_after=seconds, whole_account=bool(body.get("global")))
 
 
 async def _post(channel: discord.PartialMessageable, message: Outgoing, to: discord.MessageReference | None) -> str:

@@ -9,13 +9,11 @@ import aiohttp
 
 from lifecycle.core.events import Chat
 from narration.core import dialects, emoji_names
-from narration.core.access import Access
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
-from narration.platforms.base import ChatInfo, Outgoing, Platform
+from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
 
-DIRECT = "user:"  # a direct chat, named by its user
 NONCE_PROP = "openclaw_web_nonce"
 HISTORY_READ = 1000  # all that the server returns
 
@@ -31,7 +29,6 @@ class Mattermost(Platform):
 
     def __init__(self, token: str, api_url: str, token_variable: str) -> None:
         super().__init__(token, api_url.rstrip("/").removesuffix("/api/v4"), token_variable)
-        self._access = Access(self.title, token_variable)
         self._user = ""
         self._direct: dict[str, str] = {}
 

@@ -11,13 +11,11 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from lifecycle.core.events import Chat
 from narration.core import dialects, emoji_names
-from narration.core.access import Access
 from narration.core.calls import Budget, Call, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
-from narration.platforms.base import ChatInfo, Outgoing, Platform
+from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
 
-DIRECT = "user:"  # a direct chat, named by its user
 EVENT_TYPE = "openclaw_web_message"
 HISTORY_PAGES = 5
 
@@ -47,7 +45,6 @@ class Slack(Platform):
 
     def __init__(self, token: str, api_url: str, token_variable: str) -> None:
         super().__init__(token, api_url, token_variable)
-        self._access = Access(self.title, token_variable)
         # Its default handler sends again after a broken connection, which can post twice.
         self._client = AsyncWebClient(token, base_url=self.api_url or AsyncWebClient.BASE_URL, retry_handlers=[])
         self._direct: dict[str, str] = {}

@@ -12,14 +12,12 @@ from telegram.request import HTTPXRequest
 
 from lifecycle.core.events import Chat
 from narration.core import dialects
-from narration.core.access import Access
 from narration.core.calls import Budget, Call, Failure, PlatformError
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
-from narration.platforms.base import ChatInfo, Outgoing, Platform
+from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
 
 PUBLIC_API = "https://api.telegram.org"
-DIRECT = "user:"  # a direct chat has its user's id
 GENERAL_TOPIC = "1"  # which must not be named in a send
 
 _WRITES = (Call.SEND, Call.EDIT, Call.DELETE, Call.REACT, Call.UNREACT)
@@ -59,7 +57,6 @@ class Telegram(Platform):
 
     def __init__(self, token: str, api_url: str, token_variable: str) -> None:
         super().__init__(token, api_url, token_variable)
-        self._access = Access(self.title, token_variable)
         http = HTTPXRequest(read_timeout=None, write_timeout=None)  # the caller sets the time limit
         self._bot = telegram.Bot(token, f"{self.api_url or PUBLIC_API}/bot", request=http, get_updates_request=http)
         self._supergroups: dict[str, str] = {}

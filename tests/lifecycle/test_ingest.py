@@ -140,6 +140,15 @@ def test_a_turn_without_a_chat_is_answered_on_the_dashboard_alone(world):
     assert (Turn.objects.get().state, Delivery.objects.get().text, world.discord.log) == ("responded", "Hello", [])
 
 
+def test_a_reply_that_never_learns_its_chat_fails_but_is_sent_if_it_does(world):
+    world.send({"type": "reply", "turn": "t", "text": "Hello"}, {"type": "turn.finished", "turn": "t", "outcome": "ok"})
+    world.wait(130)
+    assert (Turn.objects.get().state, Delivery.objects.get().state) == ("undelivered", "failed")
+    chat = {"platform": "discord", "channel": world.channel()}
+    world.send({"type": "message.received", "turn": "t", "text": "Hi", "chat": chat})
+    assert (Turn.objects.get().state, world.discord.shown(chat["channel"])) == ("responded", ["Hello"])
+
+
 def test_channels_and_agents_appear_by_themselves(world):
     turn = world.ask(agent="helper")
     world.wait(1)
