@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from feed.demo import isolation
+from openclaw_web import __version__
 
 USAGE = """\
 Usage: openclaw-web COMMAND [--help]
@@ -28,6 +29,9 @@ Usage: openclaw-web COMMAND [--help]
 def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(USAGE)
+        return
+    if sys.argv[1:] in (["--version"], ["version"]):  # Django would answer with its own
+        print(__version__)
         return
     if sys.argv[1] == "serve" and "--demo" in sys.argv and not {"-h", "--help"} & set(sys.argv):
         isolation.enter()

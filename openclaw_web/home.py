@@ -45,16 +45,33 @@ def url(name: str, *schemes: str) -> str:
     return value
 
 
-def whole_number(name: str, default: int) -> int:
+def site_url(name: str) -> str:
+    """Pages, static files and sockets are all served from the root of their host."""
+    parts = urlsplit(value := url(name, "https", "http"))
+    if value and (not parts.hostname or parts.path.strip("/") or parts.query or parts.fragment):
+        raise ImproperlyConfigured(f"{name} must name a host and have no path, like https://claw.example.com")
+    return value.rstrip("/")
+
+
+def whole_number(name: str, default: int, most: int) -> int:
     value = environment.get(name, str(default))
-    if not value.isdecimal():
-        raise ImproperlyConfigured(f"{name} must be a whole number, not {value!r}.")
+    if not value.isdecimal() or int(value) > most:
+        raise ImproperlyConfigured(f"{name} must be a whole number from 0 to {most}, not {value!r}.")
     return int(value)
+
+
+def choice(name: str, default: str, among: tuple[str, ...]) -> str:
+    value = environment.get(name, default)
+    if value.lower() not in among:
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join(among)}, not {value!r}.")
+    return value.lower()
 
 
 def database(home: Path) -> dict[str, Any]:
     if address := url("DATABASE_URL", "postgres", "postgresql"):
         postgres: dict[str, Any] = dict(dj_database_url.parse(address))
+        if not (postgres["NAME"] or "service" in postgres.get("OPTIONS", {})):
+            raise ImproperlyConfigured("DATABASE_URL must end in a database's name, like postgres://user@host/name")
         pool = {"min_size": 2, "max_size": 16, "timeout": 10, "reconnect_timeout": 3}
         return {**postgres, "OPTIONS": {"connect_timeout": 5, "pool": pool, **postgres.get("OPTIONS", {})}}
     pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000"

@@ -13,10 +13,11 @@ DEBUG = False
 DATABASES = {"default": home.database(HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = home.url("REDIS_URL", "redis", "rediss")
-RETENTION_DAYS = home.whole_number("OPENCLAW_WEB_RETENTION_DAYS", 30)
+RETENTION_DAYS = home.whole_number("OPENCLAW_WEB_RETENTION_DAYS", 30, most=100_000)
+LOG_LEVEL = home.choice("OPENCLAW_WEB_LOG_LEVEL", "warning", among=("debug", "info", "warning", "error", "critical"))
 
 DEFAULT_PORT = 8787
-CONFIGURED_URL = home.url("OPENCLAW_WEB_URL", "https", "http").rstrip("/")
+CONFIGURED_URL = home.site_url("OPENCLAW_WEB_URL")
 PUBLIC_URL = CONFIGURED_URL or f"http://127.0.0.1:{DEFAULT_PORT}"  # `serve` puts in its own port
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", urlsplit(PUBLIC_URL).hostname or ""]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
@@ -129,7 +130,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"plain": {"()": "openclaw_web.logs.RedactingFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": environment.get("OPENCLAW_WEB_LOG_LEVEL", "warning").upper()},
+    "root": {"handlers": ["stderr"], "level": LOG_LEVEL.upper()},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "axes": {"level": "ERROR"},  # it would log the name that was tried, which is often a password

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from lifecycle import clock
+from lifecycle import clock, environment
 from lifecycle.core.events import Chat
 from lifecycle.core.states import DeliveryState
 from lifecycle.core.text import count
@@ -24,7 +24,7 @@ _PLACE = ("platform", "channel", "account")
 def tokens(working: set[str]) -> Iterator[Finding]:
     """Adds to `working` the variable of each token that its platform accepts."""
     if not (accounts := platforms.accounts()):
-        fix = "To show progress in chat, put DISCORD_BOT_TOKEN, or another platform's, in .env."
+        fix = f"To show progress in chat, put DISCORD_BOT_TOKEN, or another platform's, in {environment.env_file()}."
         yield Finding("Bots", "There is no bot token, so turns show on the dashboard only.", fix, serious=False)
     for name, account in accounts:
         if bot := platforms.bot(name, account):

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterator
 from datetime import timedelta
+from difflib import get_close_matches
 
 import psycopg
 import redis
@@ -17,10 +18,19 @@ from lifecycle.core.text import count, one_line
 from lifecycle.findings import Finding
 from lifecycle.management.base import migrate
 from lifecycle.models import Delivery, Pulse
+from narration import platforms
 from narration.models import Draft
 
 PULSE_WITHIN = timedelta(seconds=10)
 WORK_WITHIN = timedelta(seconds=30)
+
+_QUALIFIABLE = (*(f"{name.upper()}_BOT_TOKEN" for name in platforms.NAMES), "UTILITY_MODEL_URL", "UTILITY_MODEL_KEY")
+VARIABLES = (
+    *_QUALIFIABLE,
+    *(f"{name.upper()}_API_URL" for name in platforms.NAMES),
+    *(f"OPENCLAW_WEB_{name}" for name in ("URL", "SECRET_KEY", "RETENTION_DAYS", "LOG_LEVEL")),
+    *("FORWARDED_ALLOW_IPS", "DATABASE_URL", "REDIS_URL"),
+)
 
 
 def env_file() -> Iterator[Finding]:
@@ -37,6 +47,17 @@ def env_file() -> Iterator[Finding]:
         if value and os.environ.get(name, "") not in ("", value):
             detail = f"{name} is also set in the environment, to something else, and that wins over {path}."
             yield Finding("Settings", detail, "Remove one of the two.", serious=False)
+        elif value and (fix := _misnamed(name)):
+            yield Finding("Settings", f"{name} in {path} is not read.", fix, serious=False)
+
+
+def _misnamed(name: str) -> str:
+    """The fix for a name that was meant for us. Any other is left alone, since the agent may share the file."""
+    if name == "OPENCLAW_WEB_HOME":
+        return "Set it in the environment instead."
+    if name in (*VARIABLES, "OPENCLAW_WEB_TOKEN") or name.startswith(tuple(f"{known}_" for known in _QUALIFIABLE)):
+        return ""
+    return "".join(f"Did you mean {meant}?" for meant in get_close_matches(name.upper(), VARIABLES, 1, cutoff=0.8))
 
 
 def database() -> Iterator[Finding]:

@@ -124,6 +124,14 @@ def test_a_bad_line_of_the_env_file_is_named_by_number_only(world):
     assert not passed and "Line 4 of" in printed and "Line 6 of" in printed and "hunter" not in printed
 
 
+def test_a_name_in_the_env_file_that_nothing_reads(world):
+    names = "SLACK_TOKEN", "redis_url", "OPENCLAW_WEB_HOME", "UTILITY_MODEL_KEY_LOCAL", "OPENAI_API_KEY"
+    environment.env_file().write_text("".join(f"{name}={environment.home()}\n" for name in names))
+    _, printed = doctor()
+    assert "Did you mean SLACK_BOT_TOKEN?" in printed and "Did you mean REDIS_URL?" in printed
+    assert "Set it in the environment instead" in printed and printed.count("is not read") == 3
+
+
 @pytest.mark.parametrize("broken", ["postgres", "sqlite"])
 def test_it_survives_a_dead_database_and_queue(tmp_path, discord, broken):
     (tmp_path / "openclaw-web.sqlite3").write_text("not a database, " * 100)

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
+from openclaw_web import __version__
 from tests.rig import services
 from tests.rig.background import eventually
 from tests.rig.discord import Discord, Fault
@@ -60,6 +61,11 @@ def test_a_closed_presence_socket_means_that_the_source_is_down(product):
         (["serve", "--port", "PORT"], {}, "Choose another with --port"),
         (["serve"], {"DATABASE_URL": "mysql://x"}, "DATABASE_URL must start with postgres://"),
         (["serve"], {"OPENCLAW_WEB_RETENTION_DAYS": "a month"}, "OPENCLAW_WEB_RETENTION_DAYS must be a whole number"),
+        (["serve"], {"OPENCLAW_WEB_RETENTION_DAYS": "9999999"}, "from 0 to 100000"),
+        (["serve"], {"OPENCLAW_WEB_LOG_LEVEL": "verbose"}, "OPENCLAW_WEB_LOG_LEVEL must be one of debug"),
+        (["serve"], {"OPENCLAW_WEB_URL": "https://claw.example/claw"}, "OPENCLAW_WEB_URL must name a host and have no"),
+        (["serve"], {"OPENCLAW_WEB_URL": "https://"}, "OPENCLAW_WEB_URL must name a host"),
+        (["serve"], {"DATABASE_URL": "postgres://127.0.0.1:1"}, "DATABASE_URL must end in a database's name"),
         (["restore", __file__], {"OPENCLAW_WEB_HOME": "NEW"}, "not a readable openclaw-web backup"),
         (["restore", __file__], {}, "This database is in use"),
     ],
@@ -68,6 +74,25 @@ def test_a_mistake_is_named_without_a_traceback(product, tmp_path, args, env, ca
     values = {"PORT": str(product.port), "NEW": str(tmp_path)}
     done = product.run(*(values.get(a, a) for a in args), env={name: values.get(v, v) for name, v in env.items()})
     assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_version_is_ours(product):
+    assert product.command("--version") == f"{__version__}\n"
+
+
+def test_the_env_file_can_name_the_proxy(tmp_path, discord, model):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/.env").write_text("FORWARDED_ALLOW_IPS=127.0.0.2\n")
+    product = Product(tmp_path, discord, model)
+    try:
+        product.ask()
+        product.ask()
+        with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2")) as proxy:
+            headers = {"Authorization": product.admin.headers["Authorization"], "X-Forwarded-Proto": "https"}
+            page = proxy.get(f"{product.url}/api/v1/turns?limit=1", headers=headers).json()
+        assert page["next"].startswith("https://")
+    finally:
+        product.kill()
 
 
 def test_djangos_deployment_check_is_clean_behind_tls(product):

@@ -10,6 +10,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection
 
 from feed.sign_in import links
+from lifecycle import environment
 from lifecycle.management.base import migrate
 from openclaw_web import runtime
 
@@ -39,6 +40,7 @@ class Command(BaseCommand):
             log_config=None,
             access_log=False,
             server_header=False,
+            forwarded_allow_ips=environment.get("FORWARDED_ALLOW_IPS") or None,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=1,
             ws_per_message_deflate=False,
