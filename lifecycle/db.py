@@ -25,12 +25,23 @@ _sqlite_writer = threading.Lock()
 
 
 @contextmanager
-def transaction(*locks: str) -> Iterator[None]:
-    """A write transaction that no other holder of any of these named locks overlaps."""
-    queue = connection.vendor == "sqlite" and not connection.in_atomic_block
-    with _sqlite_writer if queue else nullcontext(), atomic(savepoint=False):
+def transaction(*locks: str, durable: bool = False) -> Iterator[None]:
+    """A write transaction that no other holder of any of these named locks overlaps.
+
+    Any commit survives our death. A `durable` one survives a power cut too, as all of Postgres's do.
+    """
+    outermost_sqlite = connection.vendor == "sqlite" and not connection.in_atomic_block
+    with _sqlite_writing(durable=durable) if outermost_sqlite else nullcontext(), atomic(savepoint=False):
         for name in locks:
             lock(name)
+        yield
+
+
+@contextmanager
+def _sqlite_writing(*, durable: bool) -> Iterator[None]:
+    with connection.cursor() as cursor:
+        cursor.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+    with _sqlite_writer:
         yield
 
 

@@ -33,7 +33,7 @@ class Sender(Rounds[Attempt]):
         self, group: int | None, ids: list[int], finished: Mapping[int, tuple[Attempt, Result]]
     ) -> dict[Delivery, Attempt]:
         begun = {}
-        with ledger.writing(group, clock.now()) as book:
+        with ledger.writing(group, clock.now(), durable=True) as book:
             rows = sorted(db.select(Delivery, "id", ids, "due_at IS NOT NULL"), key=lambda row: row.pk)
             book.keep(db.select(Turn, "id", {row.turn_id for row in rows if row.turn_id}))
             lines = _Lines(group)

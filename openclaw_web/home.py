@@ -74,7 +74,7 @@ def database(home: Path) -> dict[str, Any]:
             raise ImproperlyConfigured("DATABASE_URL must end in a database's name, like postgres://user@host/name")
         pool = {"min_size": 2, "max_size": 16, "timeout": 10, "reconnect_timeout": 3}
         return {**postgres, "OPTIONS": {"connect_timeout": 5, "pool": pool, **postgres.get("OPTIONS", {})}}
-    pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000"
+    pragmas = "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=8000"
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home / "openclaw-web.sqlite3",

@@ -13,7 +13,7 @@ from lifecycle import clock, ledger
 from lifecycle.api.auth import Ingests, token_of
 from lifecycle.api.errors import Problem
 from lifecycle.api.parsing import TooLarge, body_of
-from lifecycle.core.events import MAX_EVENTS, Batch, Event
+from lifecycle.core.events import MAX_EVENTS, Batch, Event, Outgoing
 from lifecycle.models import Token, Turn
 
 
@@ -33,7 +33,8 @@ class EventsView(APIView):
             raise TooLarge(f"A batch holds at most {MAX_EVENTS:,} events.")
         events = Batch.model_validate(body).events
         check_reach(token, events)
-        with ledger.writing(token.source_id, clock.now()) as book:
+        has_answer = any(isinstance(event, Outgoing) for event in events)
+        with ledger.writing(token.source_id, clock.now(), durable=has_answer) as book:
             tally = book.record(events)
         return Response(tally._asdict(), status=202)
 

@@ -20,12 +20,12 @@ class Ledger(Book):
 
 
 @contextmanager
-def writing(source_id: int | None, now: datetime) -> Iterator[Ledger]:
+def writing(source_id: int | None, now: datetime, *, durable: bool = False) -> Iterator[Ledger]:
     """One transaction under the source's lock. At its end, every turn that it touched is judged and saved.
 
     None stands for ourselves, as the sender of messages that belong to no source.
     """
-    with db.transaction(f"source {source_id}"):
+    with db.transaction(f"source {source_id}", durable=durable):
         ledger = Ledger(source_id or 0, now)
         yield ledger
         ledger.levels.fetch((turn.platform, turn.channel) for turn in ledger.turns.values())
