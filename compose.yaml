@@ -1,7 +1,6 @@
 # Postgres, Redis, one web process and two workers. docs/deployment.md says what goes in .env.
 x-service: &service
   build: .
-  image: openclaw-web
   restart: unless-stopped
   env_file: .env
   environment:

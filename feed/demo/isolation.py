@@ -18,6 +18,7 @@ def enter() -> None:
     _homes.append(tempfile.mkdtemp(prefix="openclaw-web-demo-"))
     os.environ["OPENCLAW_WEB_HOME"] = os.environ["OPENCLAW_WEB_DEMO"] = _homes[0]
     os.environ["no_proxy"] = "*"  # its one call is to its own narrator
+    os.environ.setdefault("OPENCLAW_WEB_LOG_LEVEL", "error")  # a warning about a staged failure would look real
     atexit.register(leave)
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # until the server takes the first two over
         signal.signal(stop, _quit)

@@ -1,3 +1,7 @@
+import shlex
+import shutil
+import sysconfig
+
 from django import template
 from django.conf import settings
 
@@ -31,6 +35,14 @@ def thousands(number: int) -> str:
 @register.simple_tag
 def is_demo() -> bool:
     return settings.DEMO
+
+
+@register.simple_tag
+def program() -> str:
+    """Our command, with its folder if a shell would not find it, as after `make run`."""
+    name = "openclaw-web"
+    installed = shutil.which(name, path=sysconfig.get_path("scripts"))
+    return shlex.quote(installed) if installed and not shutil.which(name) else name
 
 
 @register.simple_tag

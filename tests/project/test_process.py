@@ -1,5 +1,6 @@
 """The real process: start-up, stopping, and the commands around it."""
 
+import re
 import signal
 import stat
 from pathlib import Path
@@ -74,6 +75,13 @@ def test_a_mistake_is_named_without_a_traceback(product, tmp_path, args, env, ca
     values = {"PORT": str(product.port), "NEW": str(tmp_path)}
     done = product.run(*(values.get(a, a) for a in args), env={name: values.get(v, v) for name, v in env.items()})
     assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_backup_is_restored_into_a_new_home(product, tmp_path):
+    product.ask()
+    product.command("backup", file := str(tmp_path / "backup"))
+    said = product.command("restore", file, env={"OPENCLAW_WEB_HOME": str(tmp_path / "new")})
+    assert re.fullmatch(r"Restored (1 turn|([2-9]|\d\d+) turns)\.\n", said)
 
 
 def test_the_version_is_ours(product):

@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
+from lifecycle.core.text import count
 from lifecycle.management.base import migrate
 from lifecycle.models import Source, Turn
 from openclaw_web import archive
@@ -33,4 +34,4 @@ class Command(BaseCommand):
             except sqlite3.Error as error:
                 raise CommandError(f"{file} is not a readable openclaw-web backup: {error}.") from None
             archive.load(copy)
-        self.stdout.write(f"Restored {Turn.objects.count():,} turns.")
+        self.stdout.write(f"Restored {count(Turn.objects.count(), 'turn')}.")

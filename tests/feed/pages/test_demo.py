@@ -41,4 +41,4 @@ def test_the_demo_fills_every_page_posts_nowhere_and_leaves_nothing(tmp_path):
     finally:
         demo.kill()
     assert (discord.log, list(scratch.iterdir()), (tmp_path / "home").exists()) == ([], [], False)
-    assert "Traceback" not in log.read_text()
+    assert "Traceback" not in log.read_text() and "WARNING" not in log.read_text()

@@ -39,6 +39,15 @@ def test_an_empty_dashboard_says_what_to_do_next(boss, visitor):
     assert "Ask an admin" in visitor().read("/")
 
 
+def test_its_commands_can_be_pasted_where_ours_is_not_on_the_path(boss, tmp_path, monkeypatch):
+    (tmp_path / "openclaw-web").touch(mode=0o700)
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
+    monkeypatch.setenv("PATH", "")
+    assert f"{tmp_path}/openclaw-web connect openclaw" in boss.read("/")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert str(tmp_path) not in boss.read("/")
+
+
 def test_an_agent_that_has_connected_shows_before_its_first_request(world, boss):
     world.send({"type": "heartbeat", "every": 5}, via=world.client("ingest", "gateway"))
     assert re.search("No agent is working right now.*gateway Last heard .* Up", boss.read("/"))
