@@ -14,10 +14,10 @@ from lifecycle.core import facts, verdict
 from lifecycle.core.states import OPEN, WORKING, TurnState
 from lifecycle.ledger import Ledger, deliveries, health, jobs
 from lifecycle.models import Delivery, Job, Pulse, Source, Turn
+from lifecycle.models.setup import DEAF_AFTER
 
 AT_ONCE = 200
 PULSE_EVERY = timedelta(seconds=1)
-DEAF_AFTER = timedelta(seconds=3)
 # Time for a source to reconnect and resend what we missed.
 CATCH_UP = timedelta(seconds=15)
 

@@ -124,7 +124,7 @@ def _begin(stage: Stage, plan: Plan, pacer: Pacer) -> Attempt | None:
         elif free_at := pacer.take(stage.bot, chat, step.call):
             later.append(free_at)
         else:
-            reply_to = "" if chat.direct or not stage.messages else stage.messages[0]
+            reply_to = "" if chat.direct else next(iter(stage.messages), "")
             attempt = Attempt(draft, stage.bot, chat, step, reply_to, doubted=draft.shown.doubt_since is not None)
             reconciling.begin(draft.shown, step, now)
             rounds.hold(draft, now)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 
 from lifecycle import db
 from lifecycle.channel_settings import Levels
@@ -27,7 +28,7 @@ class Stage:
     turn: Turn
     draft: Draft
     settings: Settings
-    messages: list[str]
+    messages: dict[str, set[str]]  # see `reconciling.plan`
     bot: Platform | None
     model: UtilityModel | None
 
@@ -68,16 +69,30 @@ def _load(turn_ids: Collection[int]) -> list[Stage]:
     levels = Levels((turn.platform, turn.channel) for turn in turns)
     bots = {account: platforms.bot(*account) for account in {(turn.platform, turn.account) for turn in turns}}
     agents = {agent.name: agent for agent in db.select(Agent, "name", {turn.agent for turn in turns})}
-    messages: defaultdict[int, dict[str, None]] = defaultdict(dict)
-    for turn_id, key in (
-        Message.objects.filter(turn__in=drafts).exclude(key="").order_by("pk").values_list("turn", "key")
-    ):
-        messages[turn_id][key] = None
+    messages = _requests(drafts.keys())
     stages = []
     for turn in turns:
         settings = levels.of(turn.platform, turn.channel)
         # Until its message has come, we do not know which agent or channel this is.
         model = utility_model.choose(agents.get(turn.agent), settings) if turn.facts.asked_at else None
-        keys = list(messages[turn.pk])[:MOST_REACTED_TO]
-        stages.append(Stage(turn, drafts[turn.pk], settings, keys, bots[turn.platform, turn.account], model))
+        requests = dict(islice(messages[turn.pk].items(), MOST_REACTED_TO))
+        stages.append(Stage(turn, drafts[turn.pk], settings, requests, bots[turn.platform, turn.account], model))
     return stages
+
+
+def _requests(turn_ids: Collection[int]) -> dict[int, dict[str, set[str]]]:
+    """Each turn's messages in order, with the states of the other turns that the same bot has for them."""
+    own = sorted(db.select(Message, "turn_id", turn_ids, "key != ''"), key=lambda message: message.pk)
+    requests: dict[int, dict[str, set[str]]] = defaultdict(dict)
+    takers = defaultdict(set)
+    for message in db.select(Message, "key", {message.key for message in own}):
+        takers[message.key].add(message.turn_id)
+    shared = {
+        turn.pk: turn for turn in db.select(Turn, "id", {pk for ids in takers.values() if len(ids) > 1 for pk in ids})
+    }
+    for message in own:
+        others = [shared[pk] for pk in takers[message.key] if pk != message.turn_id]
+        requests[message.turn_id][message.key] = {
+            turn.state for turn in others if turn.chat == shared[message.turn_id].chat
+        }
+    return requests

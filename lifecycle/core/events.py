@@ -46,11 +46,11 @@ class Schema(BaseModel):
 class Chat(Schema):
     """A place where people talk to an agent."""
 
-    platform: Annotated[str, StringConstraints(min_length=1, max_length=40, to_lower=True)]
+    platform: Annotated[str, StringConstraints(min_length=1, max_length=40, to_lower=True, pattern="^[ -~]+$")]
     channel: Key
     thread: OptionalKey = ""
     account: Annotated[OptionalKey, AfterValidator(lambda name: "" if name == "default" else name)] = ""
-    direct: bool = False
+    direct: Annotated[bool, BeforeValidator(lambda value: value or False)] = False
     name: Line = Field("", description="What people call the channel.")
 
     @property
@@ -70,12 +70,20 @@ class TurnEvent(BaseEvent):
 
 class MessageReceived(TurnEvent):
     type: Literal["message.received"]
-    text: Annotated[Text, AfterValidator(redact)]
+    text: Annotated[str, AfterValidator(lambda text: redacted_excerpt(text, MAX_TEXT))]
     chat: Chat | None = None
     message: OptionalKey = ""
     sender: OptionalKey = Field("", description="The platform's id for the asker.")
     sender_name: Line = ""
     agent: OptionalKey = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unpack_sender(cls, fields: Any) -> Any:
+        """Chat libraries hand over an author as an object with an id and a name."""
+        if isinstance(fields, dict) and isinstance(sender := fields.get("sender"), dict):
+            return {"sender_name": sender.get("name"), **fields, "sender": sender.get("id")}
+        return fields
 
 
 class TurnStarted(TurnEvent):
@@ -242,5 +250,12 @@ Event = Annotated[
 ]
 
 
+def _without_nulls(fields: Any) -> Any:
+    """A null is as good as a field left out."""
+    if not isinstance(fields, dict):
+        return fields
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 class Batch(Schema):
-    events: list[Event] = Field(max_length=MAX_EVENTS)
+    events: list[Annotated[Event, BeforeValidator(_without_nulls)]] = Field(max_length=MAX_EVENTS)

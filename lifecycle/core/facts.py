@@ -9,6 +9,7 @@ ours, and drive the deadlines, so that a skewed clock or a resent backlog raises
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 from lifecycle.core import events
 from lifecycle.core.states import DeliveryKind, DeliveryState, SubAgentState
@@ -17,6 +18,7 @@ from lifecycle.core.text import is_silence
 NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 FINISHED_CALLS_KEPT = 8
 CALLS_KEPT = 200
+_INSTANT = timedelta(microseconds=1)
 
 
 @dataclass(slots=True)
@@ -27,6 +29,7 @@ class Call:
     ok: bool | None = None
     subagent: str = ""
     name: str = ""
+    times: int = 1  # how many such calls in a row it stands for
 
 
 @dataclass(slots=True)
@@ -72,9 +75,14 @@ class Facts:
     last_at: datetime
     asked_at: datetime | None = None
     started_at: datetime = NEVER
-    resumed_at: datetime = NEVER
-    worked_at: datetime = NEVER
+    restarted_at: datetime = NEVER  # the latest start, unless that may merely have come late
+    asked_again_at: datetime = NEVER
+    began_work_at: datetime = NEVER
+    worked_at: datetime = NEVER  # the same, or the end of a piece of work
+    concluded_at: datetime = NEVER  # the latest final reply
+    silent_at: datetime = NEVER  # the latest that was a silence token
     finish: Finish | None = None
+    first_finished_at: datetime | None = None
     finish_heard: datetime = NEVER
     waiting_on: str = ""
     waiting_at: datetime = NEVER
@@ -87,7 +95,6 @@ class Facts:
     calls: dict[str, Call] = field(default_factory=dict)
     children: dict[str, Child] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
-    chose_silence: bool = False
     interrupted: bool = False
     resume_by: datetime | None = None
     error_told: bool = False
@@ -97,26 +104,42 @@ class Facts:
         return cls(first_heard=now, heard=now, first_at=at, last_at=at)
 
     @property
+    def resumed_at(self) -> datetime:
+        return max(self.restarted_at, self.asked_again_at)
+
+    @property
+    def reopened_at(self) -> datetime:
+        """When it was last taken up again after finishing. What came before says nothing of how it ends now."""
+        return self.resumed_at if self.first_finished_at and self.first_finished_at < self.resumed_at else NEVER
+
+    @property
     def ending(self) -> Finish | None:
         """The finish that still stands."""
         return self.finish if self.finish and self.finish.at >= self.resumed_at else None
 
     @property
     def waiting(self) -> str:
-        over_at = {"queue": self.started_at, "approval": self.resumed_at}.get(self.waiting_on, NEVER)
+        if not self.waiting_on or self.waiting_at < self.worked_at:
+            return ""
+        over_at = {"queue": self.started_at, "approval": self.restarted_at}.get(self.waiting_on, NEVER)
         finished_at = self.finish.at if self.finish else NEVER
-        return self.waiting_on if self.waiting_at > max(self.worked_at, over_at, finished_at) else ""
+        return self.waiting_on if self.waiting_at > max(over_at, finished_at, self.concluded_at) else ""
 
     @property
     def running(self) -> dict[str, Child]:
         return {key: child for key, child in self.children.items() if child.ok is None and child.task is not None}
 
     @property
+    def has_concluded(self) -> bool:
+        """Whether the agent has given a final reply, or chosen silence, and begun nothing since."""
+        return NEVER < self.concluded_at >= max(self.began_work_at, self.resumed_at) and not self.running
+
+    @property
     def last_word(self) -> Answer | None:
-        """The final reply, if the agent has done nothing since."""
-        finals = [answer for answer in self.answers.values() if answer.kind != DeliveryKind.TOOL]
-        latest = max(finals, key=lambda answer: answer.at, default=None)
-        return latest if latest and latest.at >= max(self.worked_at, self.resumed_at) and not self.running else None
+        if not self.has_concluded:
+            return None
+        finals = (a for a in self.answers.values() if a.kind != DeliveryKind.TOOL and a.at >= self.reopened_at)
+        return max(finals, key=lambda answer: answer.at, default=None)
 
     def open_calls(self, subagent: str = "") -> list[Call]:
         since = self.finish.at if self.finish and not subagent else NEVER
@@ -125,9 +148,9 @@ class Facts:
 
 def apply(facts: Facts, event: events.TurnEvent | events.Outgoing, now: datetime, line: str = "") -> None:
     """Add one event, heard at `now`. `line` is the summary of a tool call that it starts."""
-    at = event.at or now
+    at = event.at or max(now, facts.last_at + _INSTANT)  # an undated event follows all that came before it
     facts.first_at, facts.last_at = min(facts.first_at, at), max(facts.last_at, at)
-    speaker = ""
+    speaker, had_ended = "", facts.ending is not None
     match event:
         case events.ToolStarted():
             speaker = _tool_started(facts, event, at, now, line)
@@ -139,13 +162,13 @@ def apply(facts: Facts, event: events.TurnEvent | events.Outgoing, now: datetime
         case events.TurnAlive():
             speaker = event.subagent
         case events.MessageReceived():
-            repeat, facts.asked_at = facts.asked_at is not None, min(facts.asked_at or at, at)
-            reopened = _resume(facts, event, now, repeat=repeat)
-            if repeat and not reopened:
-                return  # someone asking "hello?" is no sign that the agent lives
+            first_at, facts.asked_at = facts.asked_at, min(facts.asked_at or at, at)
+            if first_at:
+                facts.asked_again_at = max(facts.asked_again_at, first_at, at)
+                if not had_ended or facts.ending:
+                    return  # someone asking "hello?" is no sign that the agent lives
         case events.TurnStarted():
-            _resume(facts, event, now, repeat=facts.started_at > NEVER)
-            facts.started_at = max(facts.started_at, at)
+            _start(facts, event, at)
         case events.Waiting():
             facts.waiting_at, facts.waiting_on = max((facts.waiting_at, facts.waiting_on), (at, event.on))
         case events.SubAgentSpawned():
@@ -156,14 +179,18 @@ def apply(facts: Facts, event: events.TurnEvent | events.Outgoing, now: datetime
             end_child(facts, event.subagent, at, now, ok=event.ok, summary=event.summary)
             speaker = event.subagent if facts.running else ""
         case events.TurnFinished():
+            facts.first_finished_at = min(facts.first_finished_at or at, at)
             if not facts.finish or (at, event.outcome) > (facts.finish.at, facts.finish.outcome):
                 facts.finish, facts.finish_heard = Finish(at, event.outcome, event.error), now
-        case events.Outgoing():
-            facts.chose_silence |= is_silence(event.text)
-            facts.clock_heard = now
+        case events.Outgoing() if event.kind != "tool":
+            facts.concluded_at = max(facts.concluded_at, at)
+            facts.silent_at = max(facts.silent_at, at if is_silence(event.text) else NEVER)
     if isinstance(event, _WORK):
         facts.work += 1
         facts.worked_at = max(facts.worked_at, at)
+        facts.began_work_at = max(facts.began_work_at, at if isinstance(event, _NEW_WORK) else NEVER)
+    if had_ended and not facts.ending:
+        facts.clock_heard, facts.error_told = now, False
     _hear(facts, speaker, at, now)
     _time_approval(facts, now)
 
@@ -194,20 +221,17 @@ def excuse_silence(facts: Facts, now: datetime) -> None:
         child.heard = now
 
 
-_WORK = (events.Thought, events.ToolStarted, events.ToolFinished, events.SubAgentSpawned, events.SubAgentFinished)
+_NEW_WORK = (events.Thought, events.ToolStarted, events.SubAgentSpawned)
+_WORK = (*_NEW_WORK, events.ToolFinished, events.SubAgentFinished)
 
 
-def _resume(facts: Facts, event: events.TurnEvent, now: datetime, *, repeat: bool) -> bool:
-    """Return whether this reopens the turn. A first, undated start after the finish is merely late."""
-    had_ended = facts.ending is not None
-    if event.at or repeat:
-        facts.resumed_at = max(facts.resumed_at, event.at or now)
-    if reopened := had_ended and facts.ending is None:
-        facts.clock_heard, facts.error_told = now, False
-    if facts.interrupted and isinstance(event, events.TurnStarted):
-        # A killed run never finishes its calls.
+def _start(facts: Facts, event: events.TurnStarted, at: datetime) -> None:
+    """A first, undated start that comes after the finish is merely late, and reopens nothing."""
+    if event.at or facts.started_at > NEVER:
+        facts.restarted_at = max(facts.restarted_at, at)
+    facts.started_at = max(facts.started_at, at)
+    if facts.interrupted:  # a killed run never finishes its calls
         facts.calls = {key: call for key, call in facts.calls.items() if call.ok is not None}
-    return reopened
 
 
 def _call(facts: Facts, key: str, at: datetime, now: datetime) -> Call:
@@ -233,15 +257,18 @@ def _tool_finished(facts: Facts, event: events.ToolFinished, at: datetime, now: 
 
 
 def _forget_old_calls(facts: Facts) -> None:
-    """Keep the record small however long the turn runs. Waits and polls go first."""
+    """Keep the record small however long the turn runs. Waits and polls go first, then repeats, then the oldest."""
     calls = facts.calls
     if len(calls) <= FINISHED_CALLS_KEPT:
         return
-    finished = [
-        (bool(call.line), call.at, key) for key, call in calls.items() if call.ok is not None and call.line is not None
-    ]
+    finished = sorted((bool(c.line), c.at, key) for key, c in calls.items() if c.ok is not None and c.line is not None)
     if len(finished) > FINISHED_CALLS_KEPT:
-        del calls[min(finished)[2]]
+        is_shown, _, spare = finished[0]
+        for (_, _, earlier), (_, _, later) in pairwise(finished) if is_shown else ():
+            if (calls[earlier].line, calls[earlier].ok) == (calls[later].line, calls[later].ok):
+                calls[later].times, spare = calls[later].times + calls[earlier].times, earlier
+                break
+        del calls[spare]
     elif len(calls) > CALLS_KEPT:
         del calls[next(iter(calls))]
 

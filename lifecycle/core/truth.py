@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import Literal, TypedDict
 
 from lifecycle.core.text import one_line
@@ -64,15 +66,16 @@ def note(facts: Sequence[Fact]) -> str:
     return next((text for text in attempts if len(text) <= LONGEST_NOTE), None) or written(40)
 
 
-def transcript(entries: Iterable[Asked | Said]) -> list[ChatMessage]:
+def transcript(entries: Sequence[Asked | Said]) -> list[ChatMessage]:
     """Alternating turns that begin with the user, which every chat API accepts.
 
     A marker goes where the news arrived, never back into earlier turns, so a prompt cache keeps its prefix.
     """
     timeline: list[tuple[datetime, int, Asked | Said, str]] = []
+    asked_at = sorted(entry.at for entry in entries if isinstance(entry, Asked))
     for entry in entries:
         timeline.append((entry.at, len(timeline), entry, ""))
-        for at, kind in entry.marks if isinstance(entry, Said) else ():
+        for at, kind in _lasting(entry.marks, asked_at) if isinstance(entry, Said) and entry.marks else ():
             timeline.append((max(at, entry.at), len(timeline), entry, kind))
     turns: list[tuple[Literal["user", "assistant"], list[str]]] = []
     previous: Asked | Said | None = None
@@ -98,6 +101,16 @@ def transcript(entries: Iterable[Asked | Said]) -> list[ChatMessage]:
 def disarm(text: str) -> str:
     """Keep anyone but us from writing the marker."""
     return text if text.isascii() else _MARKER_WORDS.sub(r"quoted: \1", text.translate(_LOOK_ALIKES))
+
+
+def _lasting(marks: Sequence[tuple[datetime, str]], asked_at: list[datetime]) -> Iterator[tuple[datetime, str]]:
+    """A doubt that was settled before the user wrote again is nothing that the model need hear of."""
+    told = "delivered"
+    for _, between_messages in groupby(marks, lambda mark: bisect(asked_at, mark[0])):
+        *_, (at, kind) = between_messages
+        if kind != told:
+            told = kind
+            yield at, kind
 
 
 def _marker(sentence: str) -> str:

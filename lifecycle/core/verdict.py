@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from lifecycle.core.facts import Answer, Facts
 from lifecycle.core.settings import Settings
-from lifecycle.core.states import DeliveryKind, DeliveryState, TurnState
+from lifecycle.core.states import OPEN, DeliveryKind, DeliveryState, TurnState
 
 REPLY_GRACE = timedelta(seconds=2)
 ABANDON_AFTER = timedelta(days=1)
@@ -21,7 +21,7 @@ class Verdict:
 
 def judge(facts: Facts, settings: Settings, now: datetime) -> Verdict:
     ending = facts.ending
-    answers = sorted(facts.answers.values(), key=lambda answer: answer.at)
+    answers = _answers_that_count(facts) if facts.answers else []
     outcome = ending.outcome if ending else ""
     if outcome == "error":
         return Verdict(TurnState.ERROR, "failed")
@@ -30,7 +30,7 @@ def judge(facts: Facts, settings: Settings, now: datetime) -> Verdict:
     if outcome in ("ok", "cancelled") and not facts.running:
         return _by_answers(answers) or _without_answer(facts, now)
     # An agent that has answered and then falls silent only forgot to say that it finished.
-    answered = _by_answers(answers) if answers and facts.last_word and not outcome else None
+    answered = (_by_answers(answers) or Verdict(TurnState.SILENT)) if facts.has_concluded and not outcome else None
     if facts.interrupted:
         return answered or _interrupted(facts, now)
     stall = stall_deadline(facts, settings)
@@ -51,7 +51,7 @@ def quiet_deadlines(facts: Facts, settings: Settings, verdict: Verdict) -> dict[
     whole = stall_deadline(facts, settings)
     if whole is None or verdict.reason in ("stalled", "source_down"):
         return {}
-    margin = timedelta(seconds=settings.stall_seconds / 2)
+    margin = timedelta(seconds=settings.stall_seconds / 2) if verdict.state in OPEN else timedelta(0)
     deadlines = {key: _silence_deadline(facts, settings, key) for key, c in facts.running.items() if not c.quiet}
     return {key: due for key, due in deadlines.items() if due + margin <= whole}
 
@@ -64,6 +64,13 @@ def _silence_deadline(facts: Facts, settings: Settings, speaker: str) -> datetim
     heard = facts.children[speaker].heard if speaker else facts.heard
     seconds = settings.tool_stall_seconds if facts.open_calls(speaker) else settings.stall_seconds
     return heard + timedelta(seconds=seconds)
+
+
+def _answers_that_count(facts: Facts) -> list[Answer]:
+    """Those since the turn last reopened. If that brought none, the earlier ones stand, but not an earlier error."""
+    answers, since = sorted(facts.answers.values(), key=lambda answer: answer.at), facts.reopened_at
+    current = [answer for answer in answers if answer.at >= since or answer.state == DeliveryState.PENDING]
+    return current or [answer for answer in answers if answer.kind != DeliveryKind.ERROR]
 
 
 def _outlives(answer: Answer, stopped_at: datetime) -> bool:
@@ -88,7 +95,7 @@ def _by_answers(answers: list[Answer]) -> Verdict | None:
 
 def _without_answer(facts: Facts, now: datetime) -> Verdict:
     last_chance = facts.finish_heard + REPLY_GRACE
-    if facts.chose_silence or now >= last_chance:
+    if facts.silent_at > facts.reopened_at or now >= last_chance:
         return Verdict(TurnState.SILENT)
     return Verdict(TurnState.PROCESSING, "finishing", last_chance)
 

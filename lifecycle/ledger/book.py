@@ -59,6 +59,14 @@ class Book:
         item.source_id = self.source_id
         self._activity.append(item)
 
+    def note_once(self, kind: ActivityKind, headline: str, detail: str, *, turn: Turn | None) -> None:
+        """A hundred messages that are lost for one reason are one piece of news."""
+        same = {"kind": kind, "headline": headline, "detail": one_line(detail, 300), "turn_id": turn and turn.pk}
+        just_now = any(all(getattr(item, name) == value for name, value in same.items()) for item in self._activity)
+        recent = Activity.objects.filter(source=self.source_id, at__gte=self.now - timedelta(seconds=5))
+        if not (just_now or recent.filter(**same).exists()):
+            self.note(kind, headline, detail, turn=turn)
+
     def save(self) -> None:
         turns = list(self.turns.values())
         for turn in turns:

@@ -17,6 +17,9 @@ NO_PROOF = "It was reported as delivered, but without the platform's message id.
 NO_DESTINATION = "No message.received has said which chat this turn is in."
 # An event can come long after what it describes.
 _REPORT_LAG = timedelta(minutes=2)
+# More than any mistake about a time zone could account for.
+_STALE_AFTER = timedelta(hours=13)
+_SAME_REPLY = ("agent", "conversation", "platform", "channel", "thread", "kind", "text")
 
 
 def record(book: Book, turn: Turn | None, event: events.Outgoing) -> None:
@@ -34,7 +37,10 @@ def follow_turn(book: Book, turn: Turn) -> None:
     if turn.facts.answers or turn.facts.children:
         for delivery in turn.deliveries.filter(proactive=False).order_by("pk"):
             delivery.agent, delivery.conversation = turn.agent, turn.conversation
-            if not delivery.platform and (chat or turn.facts.asked_at):
+            if chat and delivery.chat and delivery.chat.place != chat.place:
+                delivery.proactive, delivery.conversation = True, ""
+                turn.facts.answers.pop(delivery.nonce, None)
+            elif not delivery.platform and (chat or turn.facts.asked_at):
                 _place(book, delivery, turn, chat)
             save(book, delivery)
     if chat and turn.conversation:
@@ -45,15 +51,21 @@ def follow_turn(book: Book, turn: Turn) -> None:
         )
 
 
-def notify(book: Book, turn: Turn, text: str) -> None:
+def notify(book: Book, turn: Turn, text: str, key: str = "") -> None:
     """Say something of our own in the turn's chat."""
     if turn.platform or turn.facts.asked_at is None:
         delivery = Delivery(source_id=book.source_id, turn=turn, kind=DeliveryKind.NOTICE, text=text, agent=turn.agent)
-        delivery.said_at = delivery.created_at = book.now
+        delivery.key, delivery.said_at, delivery.created_at = key, book.now, book.now
         if chat := turn.chat:
             delivery.move_to(chat)
             delivery.queue(book.now)
         save(book, delivery)
+
+
+def withdraw(turn: Turn, key: str) -> None:
+    """Drop a notice that is no longer true, unless it may be in the chat already."""
+    unsent = turn.deliveries.filter(kind=DeliveryKind.NOTICE, key=key, state=DeliveryState.PENDING)
+    unsent.filter(doubt_since=None).delete()
 
 
 def post(chat: Chat, kind: DeliveryKind, text: str, now: datetime, *, key: str = "", reply_to: str = "") -> Delivery:
@@ -95,18 +107,20 @@ def save(book: Book, delivery: Delivery) -> None:
         delivery.save()
     if delivery.due_at and delivery.due_at <= book.now:
         book.change.sendable = True
+    just_settled = delivery.settled_at == book.now
     if turn := _turn_of(book, delivery):
         book.moved(turn)
         if delivery.from_agent and not delivery.proactive:
             state = DeliveryState.PENDING if delivery.in_progress else DeliveryState(delivery.state)
             reason = "" if delivery.presume_at else delivery.reason
             turn.facts.answers[delivery.nonce] = Answer(DeliveryKind(delivery.kind), state, delivery.said_at, reason)
+            if state == DeliveryState.DELIVERED and just_settled:
+                turn.facts.clock_heard = book.now  # only a reply that arrived restarts the overdue clock
             return
     # No turn's state will speak for this one. An activity post has no source, so its failure causes no other.
-    gave_up = delivery.settled_at == book.now and delivery.state in (DeliveryState.FAILED, DeliveryState.PARTIAL)
-    if gave_up and delivery.source_id:
-        what = "A proactive message" if delivery.proactive else "A notice"
-        book.note(ActivityKind.DELIVERY_FAILED, f"{what} could not be delivered", delivery.reason, turn=turn)
+    if just_settled and delivery.source_id and delivery.state in (DeliveryState.FAILED, DeliveryState.PARTIAL):
+        headline = f"{'A proactive message' if delivery.proactive else 'A notice'} could not be delivered"
+        book.note_once(ActivityKind.DELIVERY_FAILED, headline, delivery.reason, turn=turn)
 
 
 def _turn_of(book: Book, delivery: Delivery) -> Turn | None:
@@ -118,12 +132,14 @@ def _turn_of(book: Book, delivery: Delivery) -> Turn | None:
 def _new(book: Book, turn: Turn | None, event: events.Outgoing) -> Delivery:
     home = turn.chat if turn else None
     elsewhere = bool(event.chat and home and event.chat.place != home.place)
+    if turn and event.kind == "final" and book.settings(turn).visible_replies == "message_tool_only":
+        elsewhere &= isinstance(event, events.ReplyReported)  # it is withheld, and no other chat may hear of it
     delivery = Delivery(source_id=book.source_id, turn=turn, kind=event.kind, text=event.wording)
     delivery.key = event.reply if isinstance(event, events.ReplyReported) else ""
     delivery.proactive = turn is None or elsewhere
     delivery.agent = turn.agent if turn else event.agent or DEFAULT_AGENT
     delivery.conversation = "" if elsewhere else turn.conversation if turn else event.conversation
-    delivery.said_at, delivery.created_at = event.at or book.now, book.now
+    delivery.said_at, delivery.created_at = event.at or (turn.facts.last_at if turn else book.now), book.now
     if chat := event.chat if elsewhere else home or event.chat:
         delivery.move_to(chat)
     return delivery
@@ -145,9 +161,12 @@ def _route(book: Book, delivery: Delivery, turn: Turn | None) -> None:
     if not delivery.platform and not (turn and turn.facts.asked_at):
         delivery.presume_at = book.now + _REPORT_LAG
         return
-    plain_final = delivery.kind == DeliveryKind.FINAL and not delivery.proactive
-    if plain_final and book.settings(delivery).visible_replies == "message_tool_only":
+    if turn and delivery.kind == DeliveryKind.FINAL and book.settings(delivery).visible_replies == "message_tool_only":
         delivery.settle(DeliveryState.WITHHELD, book.now, WITHHELD)
+    elif delivery.kind == DeliveryKind.ERROR and turn and turn.facts.error_told and not delivery.proactive:
+        delivery.settle(DeliveryState.WITHHELD, book.now, "The asker had already been told of the error.")
+    elif turn is None and book.now - delivery.said_at > _STALE_AFTER:
+        delivery.settle(DeliveryState.FAILED, book.now, "It reached us too long after it was written.")
     elif delivery.platform:
         delivery.queue(book.now)
     else:
@@ -155,7 +174,7 @@ def _route(book: Book, delivery: Delivery, turn: Turn | None) -> None:
 
 
 def _record_report(book: Book, turn: Turn | None, report: events.ReplyReported) -> None:
-    earlier = Delivery.objects.filter(source=book.source_id, key=report.reply).first() if report.reply else None
+    earlier = _reported_before(book, turn, report)
     if earlier and not _supersedes(report, earlier, book.now):
         return
     attachment_only = report.message and not report.text.strip()
@@ -167,6 +186,26 @@ def _record_report(book: Book, turn: Turn | None, report: events.ReplyReported) 
         if owner := _turn_of(book, earlier):
             owner.facts.answers.pop(earlier.nonce, None)
         earlier.delete()
+
+
+def _reported_before(book: Book, turn: Turn | None, report: events.ReplyReported) -> Delivery | None:
+    """Without a key, the same words to the same place are the same reply, unless each has an id of its own."""
+    reports = Delivery.objects.filter(source=book.source_id).exclude(reported="")
+    if report.reply:
+        return reports.filter(key=report.reply).first()
+    if turn and not (turn.facts.answers or report.chat):
+        return None
+    new = _new(book, turn, report)
+    same = reports.filter(turn=turn, **{name: getattr(new, name) for name in _SAME_REPLY})
+    recent = (
+        same.filter(said_at__gte=turn.facts.reopened_at)
+        if turn
+        else same.filter(created_at__gte=book.now - _REPORT_LAG)
+    )
+    candidates = [
+        row for row in recent if not (report.message and row.message_ids) or report.message in row.message_ids
+    ]
+    return max(candidates, key=lambda row: row.pk, default=None)
 
 
 def _supersedes(report: events.ReplyReported, delivery: Delivery, now: datetime) -> bool:
@@ -204,7 +243,7 @@ def _conclude(book: Book, delivery: Delivery) -> None:
         # Its sender may have got it through after all, at any time since it was asked.
         asked = turn.opened_at if turn else min(delivery.said_at, delivery.created_at) - _REPORT_LAG
         delivery.doubt_since = asked
-        if delivery.rescue and delivery.platform:
+        if delivery.rescue and delivery.platform and delivery.text.strip():
             delivery.queue(book.now)
 
 

@@ -38,13 +38,11 @@ def record(book: Book, batch: Sequence[events.Event]) -> Tally:
         data = event.model_dump(exclude=_OWN_COLUMNS, exclude_defaults=True)
         turn = book.turns.get(getattr(event, "turn", ""))
         failed_tool = _failed_tool(turn, event) if turn else None
-        if isinstance(event, events.Heartbeat):
-            continue  # a repeat would be harmless, so it is not worth a row
         if isinstance(event, events.JobEvent):
             jobs.record(book, event)
-        elif turn:
+        elif turn and not isinstance(event, events.Heartbeat):
             if isinstance(event, events.ToolStarted):
-                shown = book.settings(turn).command_text
+                shown = book.settings(turn).command_text and turn.facts.asked_at is not None
                 data["line"] = tools.summarise(event.name, event.title, event.args, command_text=shown)
             elif isinstance(event, events.MessageReceived):
                 messages.append(_receive(book, turn, event))

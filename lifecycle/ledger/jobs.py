@@ -17,7 +17,7 @@ def record(book: Book, event: events.JobEvent) -> None:
     job, _ = Job.objects.get_or_create(source_id=book.source_id, key=event.job, defaults={"name": event.job})
     at = event.at or book.now
     if isinstance(event, events.JobStarted):
-        _start(book, job, at)
+        _start(book, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
     elif isinstance(event, events.JobFinished):
         _finish(book, job, event, at)
     elif job.defined_at is None or at >= job.defined_at:
@@ -51,8 +51,8 @@ def _define(book: Book, job: Job, event: events.JobEvent) -> None:
         job.due_at = job.next_due + timedelta(seconds=job.grace)
 
 
-def _start(book: Book, job: Job, at: datetime) -> None:
-    ended = job.runs.filter(started_at=None, finished_at__gte=at - _LATE_START_REPORT).order_by("at").first()
+def _start(book: Book, job: Job, at: datetime, slack: timedelta) -> None:
+    ended = job.runs.filter(started_at=None, finished_at__gte=at - slack).order_by("at").first()
     if ended and ended.finished_at:
         ended.at = ended.started_at = min(at, ended.finished_at)
         ended.save()

@@ -3,12 +3,14 @@
 from datetime import datetime
 
 from lifecycle.core import verdict, wording
+from lifecycle.core.facts import excuse_silence
 from lifecycle.core.states import OPEN, WORKING, ActivityKind, DeliveryKind, DeliveryState, TurnState
 from lifecycle.core.text import clip, duration
 from lifecycle.ledger import deliveries, subagents
 from lifecycle.ledger.book import Book
-from lifecycle.models import Turn
+from lifecycle.models import Pulse, Turn
 
+_TIMEOUT_NOTICE = "timeout"
 _ALERTS: dict[str, ActivityKind] = {
     TurnState.TIMEOUT: ActivityKind.TURN_TIMEOUT,
     TurnState.ERROR: ActivityKind.TURN_ERROR,
@@ -18,6 +20,9 @@ _ALERTS: dict[str, ActivityKind] = {
 
 def review(book: Book, turn: Turn) -> None:
     judged = verdict.judge(turn.facts, book.settings(turn), book.now)
+    if judged.reason == "stalled" and turn.state in WORKING and Pulse.has_lapsed(book.now):
+        excuse_silence(turn.facts, book.now)
+        judged = verdict.judge(turn.facts, book.settings(turn), book.now)
     deadlines = [judged.due]
     if turn.facts.children:
         running = len(turn.facts.running)
@@ -46,6 +51,8 @@ def _closing_time(book: Book, turn: Turn) -> datetime:
 
 
 def _announce(book: Book, turn: Turn, previous: str) -> None:
+    if previous == TurnState.TIMEOUT:
+        deliveries.withdraw(turn, _TIMEOUT_NOTICE)
     if previous == TurnState.TIMEOUT and turn.state in WORKING | {TurnState.RESPONDED}:
         book.note(ActivityKind.TURN_RECOVERED, "The agent is responding again", turn.request, turn=turn)
     if turn.state == TurnState.RESPONDED and turn.closed_at:
@@ -55,7 +62,7 @@ def _announce(book: Book, turn: Turn, previous: str) -> None:
         cause = wording.cause(turn.facts, turn.state, turn.reason)
         book.note(kind, turn.explanation.removesuffix(" Please ask again."), cause or turn.request, turn=turn)
     if turn.state == TurnState.TIMEOUT and book.settings(turn).notify_timeout:
-        deliveries.notify(book, turn, f"⚠️ {turn.explanation}")
+        deliveries.notify(book, turn, f"⚠️ {turn.explanation}", key=_TIMEOUT_NOTICE)
 
 
 def _tell_of_error(book: Book, turn: Turn) -> datetime | None:
@@ -63,7 +70,7 @@ def _tell_of_error(book: Book, turn: Turn) -> datetime | None:
     facts = turn.facts
     if facts.error_told or facts.asked_at is None or turn.reason == "abandoned":
         return None
-    own = [a.state for a in facts.answers.values() if a.kind == DeliveryKind.ERROR and a.at >= facts.resumed_at]
+    own = [a.state for a in facts.answers.values() if a.kind == DeliveryKind.ERROR and a.at >= facts.reopened_at]
     if any(state not in (DeliveryState.FAILED, DeliveryState.WITHHELD) for state in own):
         return None
     if book.now < (last_chance := facts.finish_heard + verdict.REPLY_GRACE):

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from lifecycle.core import events, facts, verdict
-from lifecycle.core.states import ActivityKind
+from lifecycle.core.states import OPEN, ActivityKind
 from lifecycle.core.text import clip, one_line
 from lifecycle.core.verdict import Verdict
 from lifecycle.ledger import deliveries
@@ -25,22 +25,22 @@ def record(book: Book, turn: Turn, event: events.SubAgentSpawned | events.SubAge
 def watch(book: Book, turn: Turn, judged: Verdict) -> datetime | None:
     """Notice the sub-agents that have gone quiet or will never report, and return when to look again."""
     known, deadlines = turn.facts, []
+    quiet_at = verdict.quiet_deadlines(known, book.settings(turn), judged)
     for key, child in known.running.items():
         give_up = child.heard + verdict.ABANDON_AFTER
-        if judged.reason in ("interrupted", "abandoned") or book.now >= give_up:
+        if judged.state not in OPEN:  # nobody is waiting for it any more
+            give_up = book.now if judged.reason in ("interrupted", "abandoned") else quiet_at.pop(key, book.now)
+        if book.now >= give_up:
             facts.end_child(known, key, book.now, book.now, ok=False, summary="It never reported back.")
             book.note(ActivityKind.SUBAGENT_FAILED, "Sub-agent never reported back", child.task or "", turn=turn)
             _save(book, turn, key)
-        else:
-            deadlines.append(give_up)
-    for key, due in verdict.quiet_deadlines(known, book.settings(turn), judged).items():
-        if book.now >= due:
-            child = known.children[key]
+        elif key in quiet_at and book.now >= quiet_at[key]:
             child.quiet = True
             book.note(ActivityKind.SUBAGENT_STALLED, "A sub-agent has gone quiet", child.task or "", turn=turn)
             _save(book, turn, key)
+            deadlines.append(give_up)
         else:
-            deadlines.append(due)
+            deadlines.append(quiet_at.get(key, give_up))
     quiet = [key for key, child in known.children.items() if child.quiet]
     SubAgent.objects.filter(turn=turn, quiet=True).exclude(key__in=quiet).update(quiet=False)
     return min(deadlines, default=None)

@@ -2,12 +2,15 @@
 
 import hashlib
 import secrets
+from datetime import datetime, timedelta
 
 from django.db import models
 
 from lifecycle import clock, db
 from lifecycle.core.events import Chat
 from lifecycle.models.common import where_set
+
+DEAF_AFTER = timedelta(seconds=3)
 
 
 class Source(models.Model):
@@ -141,3 +144,8 @@ class Pulse(models.Model):
 
     def __str__(self) -> str:
         return str(self.at)
+
+    @classmethod
+    def has_lapsed(cls, now: datetime) -> bool:
+        """Whether nobody has been able to reach us, so that their silence says nothing about them."""
+        return cls.objects.filter(at__lt=now - DEAF_AFTER).exists()

@@ -63,7 +63,7 @@ def wanted(scene: Scene, now: datetime) -> Wanted:
     if any(answer.state == DeliveryState.PENDING and answer.reason for answer in facts.answers.values()):
         retrying = "The answer is ready, but the chat is not taking it yet. Still trying."
         return Wanted(Presence.KEPT, _lines(scene.settings.label, retrying))
-    if last_word or scene.reason in ("finishing", "delivering"):
+    if facts.has_concluded or scene.reason in ("finishing", "delivering"):
         return Wanted(Presence.FROZEN)
     return _working(scene, explanation, now)
 
@@ -73,7 +73,7 @@ def tool_lines(facts: Facts) -> list[str]:
     calls = sorted((call for call in facts.calls.values() if call.line), key=lambda call: call.at)
     lines = []
     for (line, failed), repeats in groupby(calls, lambda call: (call.line, call.ok is False)):
-        times = len(list(repeats))
+        times = sum(call.times for call in repeats)
         lines.append(f"{line}{f' ×{times}' * (times > 1)}{' (failed)' * failed}")
     return lines
 

@@ -67,7 +67,7 @@ class Narrator:
 
 def is_wanted(facts: Facts, state: str) -> bool:
     finishing = facts.ending and facts.ending.outcome != "yielded" and not facts.running
-    return state in WORKING and not finishing and not facts.last_word
+    return state in WORKING and not finishing and not facts.has_concluded
 
 
 def due(narrator: Narrator, facts: Facts, state: str, now: datetime) -> datetime | None:

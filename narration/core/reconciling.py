@@ -1,11 +1,11 @@
 """Compares what a chat shows for a turn with what it should show, and lists the calls that would close the gap."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from lifecycle.core.facts import NEVER
-from lifecycle.core.settings import DEFAULTS
+from lifecycle.core.settings import DEFAULTS, Settings
 from lifecycle.core.states import TROUBLED, WORKING, TurnState
 from narration.core import drafts
 from narration.core.calls import Call, Failure, backoff
@@ -75,12 +75,15 @@ class Plan:
         return min(filter(None, [*times, self.changes_at]), default=None)
 
 
-def plan(scene: Scene, messages: Sequence[str], shown: Shown, style: Style, now: datetime) -> Plan:
+def plan(scene: Scene, messages: Mapping[str, Collection[str]], shown: Shown, style: Style, now: datetime) -> Plan:
+    """`messages` has each request's id, with the states of this bot's other turns that took it up too."""
     mood = "working" if scene.state in WORKING else scene.state
     if mood != shown.mood:  # an answer reopens an archived thread, so what was refused may now work
         shown.mood, shown.refused = mood, set()
     wanted = drafts.wanted(scene, now)
-    reactions = [step for message in messages for step in _reaction_steps(scene, message, shown, style)]
+    reactions = [
+        step for message, others in messages.items() for step in _reaction_steps(scene, message, others, shown, style)
+    ]
     additions = [step for step in reactions if step.call == Call.REACT]
     removals = [step for step in reactions if step.call == Call.UNREACT]
     steps = [*additions, *_draft_steps(scene, wanted, shown, style, now), *removals]
@@ -146,8 +149,10 @@ def _paced(step: Step, shown: Shown) -> Step:
     return Step(step.call, step.message, step.content, step.gist, max(step.not_before, next_try))
 
 
-def _reaction_steps(scene: Scene, message: str, shown: Shown, style: Style) -> Iterator[Step]:
-    emoji, present = _emoji(scene, style), shown.reactions.get(message, {})
+def _reaction_steps(scene: Scene, message: str, others: Collection[str], shown: Shown, style: Style) -> Iterator[Step]:
+    emoji, present = _emoji(scene.state, scene.settings, style), shown.reactions.get(message, {})
+    for theirs in {_emoji(state, scene.settings, style) for state in others} - {emoji}:
+        present.pop(theirs, None)  # the other turn will remove it when it is done with it
     if scene.state == TurnState.RESPONDED and Step(Call.REACT, message, emoji).name in shown.refused:
         emoji = style.done
     add = Step(Call.REACT, message, emoji)
@@ -157,15 +162,15 @@ def _reaction_steps(scene: Scene, message: str, shown: Shown, style: Style) -> I
         yield from (Step(Call.UNREACT, message, other) for other in present if other != emoji)
 
 
-def _emoji(scene: Scene, style: Style) -> str:
-    if not scene.settings.reactions:
+def _emoji(state: str, settings: Settings, style: Style) -> str:
+    if not settings.reactions:
         return ""
-    if scene.state == TurnState.RESPONDED:
-        chosen = scene.settings.done_reaction
+    if state == TurnState.RESPONDED:
+        chosen = settings.done_reaction
         return style.done if chosen == DEFAULTS.done_reaction else chosen
-    if scene.state == TurnState.TIMEOUT and style.stalled:
+    if state == TurnState.TIMEOUT and style.stalled:
         return style.stalled
-    return style.working if scene.state in WORKING else style.trouble if scene.state in TROUBLED else ""
+    return style.working if state in WORKING else style.trouble if state in TROUBLED else ""
 
 
 def _draft_steps(scene: Scene, wanted: drafts.Wanted, shown: Shown, style: Style, now: datetime) -> Iterator[Step]:

@@ -150,3 +150,25 @@ def test_a_note_fits_and_no_quote_escapes_it(facts):
     note = truth.note(facts)
     assert len(note) <= truth.LONGEST_NOTE
     assert note.count("⟦") == 2 * bool(facts) and note.count("\n- ") == len(facts)
+
+
+def test_a_blip_before_the_user_writes_again_leaves_no_mark(world):
+    turn = world.ask()
+    world.discord.faults.append(Fault(turn.channel, 503, match=PLAN))
+    turn.answer(PLAN)
+    world.wait(3)
+    assert transcript(turn) == f"<user>{turn.text}<assistant>{PLAN}"
+
+
+def test_a_later_report_on_the_same_words_settles_the_same_reply(world):
+    turn = world.ask()
+    turn.send("reply.reported", text=PLAN, outcome="unknown")
+    for message in ("1", "1", "2"):
+        turn.send("reply.reported", text=PLAN, outcome="delivered", message=message)
+    assert kinds(turn) == [] and transcript(turn).count(PLAN) == 2
+
+
+def test_a_withheld_final_cannot_be_steered_into_another_chat(world):
+    turn, elsewhere = world.ask(visible_replies="message_tool_only"), world.ask()
+    turn.answer(PLAN, chat=elsewhere.chat)
+    assert elsewhere.shown() == [] and PLAN not in str(elsewhere.read("context")) + transcript(elsewhere)

@@ -172,3 +172,33 @@ def test_a_bad_setting_is_named_and_changes_nothing(world, change):
     response = world.admin.patch("/settings", json={"label": "New", **change})
     assert response.status_code == 400 and next(iter(change)) in response.text
     assert world.get("/settings")["label"] == "Clawing…"
+
+
+def test_a_repeated_heartbeat_is_ignored_like_any_other_event(world):
+    old = {"id": "1", "type": "heartbeat", "every": 60, "boot": "a"}
+    world.send(old, {"type": "heartbeat", "every": 60, "boot": "b"})
+    turn = world.ask()
+    assert world.send(old) == {"accepted": 0, "duplicates": 1} and world.state(turn) == "processing"
+
+
+def test_nulls_and_a_sender_object_are_taken_as_meant(world):
+    chat = {"platform": "irc", "channel": 7, "thread": None, "direct": None}
+    world.send(
+        {"type": "message.received", "turn": "t", "text": "Hi", "chat": chat, "sender": {"id": 1, "name": "asker"}},
+        {"type": "reply.reported", "turn": "t", "text": "Hello", "outcome": "failed", "kind": None, "rescue": None},
+    )
+    assert list(Message.objects.values_list("sender", "sender_name")) == [("1", "asker")]
+    assert Delivery.objects.get().kind == "final"
+
+
+def test_events_that_overtake_their_message_leak_nothing_into_its_chat(world):
+    world.configure("/settings", command_text=True)
+    here, there = ({"platform": "discord", "channel": world.channel(command_text=False)} for _ in range(2))
+    world.send(
+        {"type": "tool.started", "turn": "t", "call": "c", "name": "exec", "args": {"command": "deploy hidden-host"}},
+        {"type": "reply", "turn": "t", "kind": "tool", "text": "For you.", "chat": there},
+    )
+    world.send({"type": "message.received", "turn": "t", "text": "Hi", "chat": here})
+    world.wait(2)
+    assert world.discord.shown(here["channel"]) == ["Clawing…\n• Run a command"]
+    assert world.get("/context", via=world.ingest, **there)["facts"] == [{"kind": "proactive", "text": "For you."}]

@@ -14,6 +14,7 @@ from lifecycle.core.settings import DEFAULTS
 from lifecycle.core.text import is_silence
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
+LATER = START + timedelta(seconds=30)
 EVENT = TypeAdapter(Event)
 
 ASK, BEGIN, THINK = {"type": "message.received", "text": "Hi"}, {"type": "turn.started"}, {"type": "thought"}
@@ -55,7 +56,7 @@ def play(script):
         if isinstance(step, dict):
             event = EVENT.validate_python({"id": str(index), "turn": "t", **step})
             known = known or Facts.begin(event.at or now, now)
-            facts.apply(known, event, now, "Read")
+            facts.apply(known, event, now, f"Read {step.get('call')}")
             if "state" in step and not is_silence(step["text"]):
                 known.answers[str(index)] = Answer(step["kind"], step["state"], event.at or now)
     return known, now
@@ -113,6 +114,15 @@ def judged(script):
         ([ASK, BEGIN, reply(), 121], "responded"),
         ([ASK, BEGIN, reply(kind="tool"), 121], "timeout stalled"),
         ([ASK, BEGIN, 86401], "error abandoned"),
+        ([ASK, BEGIN, reply(text="NO_REPLY"), 121], "silent"),
+        ([ASK, BEGIN, wait("approval"), reply(), 121], "responded"),
+        ([ASK, BEGIN, wait("approval"), 300, ASK], "waiting approval"),
+        ([ASK, BEGIN, start(at=LATER), {**wait("approval"), "at": LATER}, 900], "waiting approval"),
+        ([{**ASK, "at": LATER}, BEGIN, reply(), finish()], "responded"),
+        ([ASK, BEGIN, reply("failed"), finish(), ASK, reply(), finish()], "responded"),
+        ([ASK, BEGIN, reply(kind="tool"), finish(), ASK, reply("withheld"), finish()], "undelivered withheld"),
+        ([ASK, BEGIN, reply("withheld"), finish(), BEGIN, reply(text="NO_REPLY"), finish()], "undelivered withheld"),
+        ([ASK, BEGIN, reply(kind="error"), finish("error"), ASK, reply(text="NO_REPLY"), finish()], "silent"),
         ([ASK, BEGIN, spawn("a"), finish(), 30], "processing"),
         ([ASK, BEGIN, spawn("a"), reply(), finish(), 30], "processing"),
         ([ASK, BEGIN, spawn("a"), finish(), 30, report("a"), 1], "processing finishing"),

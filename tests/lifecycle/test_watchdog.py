@@ -1,8 +1,12 @@
 """Stalls, dead sources and sub-agents, as the asker and the operator see them."""
 
+from datetime import timedelta
+
 from lifecycle import ledger
 from lifecycle.ledger import health
 from lifecycle.models import Source, SubAgent, Turn
+from narration.sender import deliver
+from tests.rig.discord import Fault
 
 
 def beat(world, every=1, **fields):
@@ -193,3 +197,42 @@ def test_a_childs_end_is_told_in_the_thread_where_it_began(world):
     turn.send("subagent.finished", subagent="logs", ok=True, summary="Two errors, @everyone")
     assert turn.shown() == ["Sub-agent completed: Audit the logs\nTwo errors, @\u200beveryone"]
     assert other.shown() == world.discord.shown(channel) == []
+
+
+def test_a_send_that_resumes_before_the_watchdog_does_raises_no_alarm(world):
+    turn = world.ask()
+    world.working = False
+    turn.send("reply", text="Working on it", kind="tool")
+    world.sweep()
+    world.clock.moment += timedelta(minutes=10)
+    deliver()
+    assert (turn.shown(), world.activity(turn)) == (["Working on it"], ["turn.started"])
+
+
+def test_only_a_reply_that_arrives_clears_overdue(world):
+    turn = world.ask(timeout_seconds=5)
+    world.wait(7)
+    turn.send("reply", text="NO_REPLY", kind="tool")
+    turn.send("reply", text="For you.", kind="tool", chat={"platform": "discord", "channel": world.channel()})
+    turn.send("reply.reported", text="Lost", kind="tool", outcome="failed")
+    assert world.state(turn) == ("timeout", "overdue")
+    turn.send("reply", text="Nearly there", kind="tool")
+    assert world.state(turn) == "processing"
+
+
+def test_a_timeout_notice_that_is_overtaken_by_the_answer_is_dropped(world):
+    turn = world.ask(stall_seconds=10, notify_timeout=True)
+    world.discord.faults.append(Fault(turn.channel, 429, seconds=50))
+    turn.tool()
+    world.wait(20)
+    turn.answer()
+    world.wait(45)
+    assert len(turn.shown()) == 1 and "turn.timeout" in world.activity(turn)
+
+
+def test_a_stopped_turns_children_are_given_up_once_they_go_quiet(world):
+    turn = world.ask()
+    spawn(turn, "logs")
+    turn.send("turn.finished", outcome="cancelled")
+    world.wait(125)
+    assert (world.state(turn), SubAgent.objects.get().state) == ("cancelled", "failed")

@@ -1,6 +1,7 @@
 """No answer is lost or doubled, whatever Discord or our own workers do."""
 
 import re
+from datetime import timedelta
 
 import pytest
 
@@ -273,7 +274,7 @@ def test_stale_messages_expire_unsent_and_are_reported_once(world):
     for _ in range(2):
         world.be_down_for(15 * 3600)
         world.wait(3)
-    assert world.discord.shown(chat["channel"]) == [] and world.activity() == ["delivery.failed"] * 110
+    assert world.discord.shown(chat["channel"]) == [] and world.activity() == ["delivery.failed"]
 
 
 def test_a_notice_that_cannot_be_sent_is_one_alert_and_leaves_the_work_intact(world):
@@ -327,3 +328,17 @@ def test_an_answer_for_a_platform_we_cannot_write_to_is_still_tracked(world):
     give_up(turn)
     assert "signal" not in platforms.NAMES and world.state(turn) == "undelivered"
     assert "NOT delivered" in turn.read("context")["note"]
+
+
+def test_an_answer_that_is_given_up_on_twice_is_rescued_once(world):
+    turn = world.ask()
+    for _ in range(2):
+        give_up(turn)
+        world.wait(2)
+    ends_well(world, turn)
+
+
+def test_a_proactive_message_from_long_ago_is_kept_but_not_posted(world):
+    chat, written = {"platform": "discord", "channel": world.channel()}, world.clock.moment - timedelta(hours=15)
+    world.send({"type": "reply", "chat": chat, "text": PLAN, "at": written.isoformat()})
+    assert world.discord.shown(chat["channel"]) == [] and Delivery.objects.get().can_retry

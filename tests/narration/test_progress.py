@@ -157,3 +157,41 @@ def test_each_account_speaks_with_its_own_token_or_not_at_all(world, monkeypatch
         tokens[account] = {call["token"] for call in turn.calls()}
     assert tokens == {"ops-bot": {"ops.bot.token"}, "unknown": set()}
     assert "Set DISCORD_BOT_TOKEN_UNKNOWN" in world.row(turn).deliveries.get().reason
+
+
+def test_a_long_run_of_repeats_is_counted_and_hides_nothing(world):
+    turn = world.ask()
+    for title in ["Open the log", *["Read on"] * 20]:
+        turn.tool(title=title)
+    world.wait(2)
+    assert turn.shown() == ["Clawing…\n• Open the log\n• Read on ×20"]
+
+
+def test_a_call_that_ends_after_the_answer_brings_no_new_draft(world):
+    turn = world.ask()
+    turn.send("tool.started", call="c", name="read")
+    world.wait(2)
+    turn.send("reply", text="Done.")
+    turn.send("tool.finished", call="c", ok=True)
+    world.wait(2)
+    assert len(turn.calls("create")) == 2 and len(turn.shown()) == 1
+
+
+def test_an_error_reply_that_comes_after_our_notice_is_not_a_second_message(world):
+    turn = world.ask()
+    turn.send("turn.finished", outcome="error", error="Overloaded")
+    world.wait(3)
+    turn.send("reply", kind="error", text="I am overloaded")
+    assert len(turn.shown()) == 1
+
+
+def test_two_agents_behind_one_bot_share_a_reaction_until_both_are_done(world):
+    turn = world.ask()
+    other = {"type": "message.received", "text": "Hi", "chat": turn.chat, "message": turn.message, "agent": "other"}
+    for event in (other, {"type": "turn.finished", "outcome": "cancelled"}):
+        world.send({"turn": "other", **event})
+        world.wait(1)
+    assert turn.reactions() == ["⏳"]
+    turn.answer()
+    world.wait(1)
+    assert turn.reactions() == ["✅"]
