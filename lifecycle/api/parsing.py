@@ -34,7 +34,8 @@ class JSONParser(BaseParser):
         body = stream.read(self.max_body + 1)
         if len(body) > self.max_body:
             raise TooLarge(f"The body is over {self.max_body >> 20} MB. Send it in smaller batches.")
-        body = _UNSTORABLE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+        if b"\\u" in body:
+            body = _UNSTORABLE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
         try:
             return json.loads(body.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:

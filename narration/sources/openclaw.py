@@ -1,5 +1,6 @@
 """Where the OpenClaw plugin sends its records, and gets the note, the receipt and leave to drop an apology."""
 
+from datetime import timedelta
 from typing import Annotated, Any
 
 from drf_spectacular.utils import extend_schema
@@ -16,11 +17,13 @@ from lifecycle.context import Conversation, note_for
 from lifecycle.core.events import MAX_EVENTS, Chat
 from lifecycle.core.states import DeliveryKind, DeliveryState
 from lifecycle.ledger import Ledger
-from lifecycle.models import Delivery, Token
+from lifecycle.models import Delivery, Token, Turn
 from lifecycle.sources.openclaw import intake
 from lifecycle.sources.openclaw.translation.scribe import ApologyDue, NoteWanted, Question, ReceiptWanted
 from narration import platforms
 from narration.receipts import receipt_for
+
+OFFER_SECONDS = 8  # the plugin reports at least every 5 while the model writes
 
 
 class OpenClawRecords(BaseModel):
@@ -29,7 +32,9 @@ class OpenClawRecords(BaseModel):
 
 
 class OpenClawAnswers(BaseModel):
-    answers: dict[str, dict[str, str | bool]] = Field(description="By the `seq` of the record that is answered.")
+    answers: dict[str, dict[str, str | bool | list[str]]] = Field(
+        description="By the `seq` of the record that is answered."
+    )
 
 
 class RecordsView(APIView):
@@ -43,16 +48,22 @@ class RecordsView(APIView):
         return Response({"answers": {seq: _answer(question, token, book) for seq, question in questions.items()}})
 
 
-def _answer(question: Question, token: Token, book: Ledger) -> dict[str, str | bool]:
+def _answer(question: Question, token: Token, book: Ledger) -> dict[str, str | bool | list[str]]:
     match question:
         case NoteWanted(agent, chat, conversation) if token.reaches(chat):
             return {"note": note_for(Conversation(token.source_id, agent, *chat.place, conversation))}
-        case ReceiptWanted(key, ahead) if turn := book.turns.get(key):
-            receipt = receipt_for(turn, book.settings(turn)) if platforms.bot(turn.platform, turn.account) else ""
-            return {"offer" if ahead else "append": receipt and f"\n{receipt}"}
+        case ReceiptWanted(key, ahead) if turn := book.turns.get(key) or next(iter(book.open_turns(key=key)), None):
+            if ahead:
+                return {"offers": [_receipt(turn, book, timedelta(seconds=later)) for later in range(OFFER_SECONDS)]}
+            return {"append": _receipt(turn, book, timedelta(0))}
         case ApologyDue(chat):
             return {"cancel": _has_been_made_good(token.source_id, chat)}
     return {}
+
+
+def _receipt(turn: Turn, book: Ledger, later: timedelta) -> str:
+    receipt = receipt_for(turn, book.settings(turn), later)
+    return f"\n{receipt}" if receipt and platforms.bot(turn.platform, turn.account) else ""
 
 
 def _has_been_made_good(source_id: int, chat: Chat) -> bool:

@@ -74,13 +74,25 @@ test("a receipt that was offered during the answer is applied to it without wait
   const gateway = await start(t);
   const send = (payload) => gateway.hooks.reply_payload_sending({ payload, kind: "final", runId: "run" }, CHAT);
   await gateway.begin();
-  gateway.answer = { offer: "\nRECEIPT" };
+  gateway.answer = { offers: Array(8).fill("\nRECEIPT") };
   gateway.emit("assistant", { text: "Yes." });
   await gateway.sent();
   gateway.status = 503;
   assert.equal(await send({ text: "It failed.", isError: true }), undefined);
   assert.deepEqual(await send({ text: "Yes." }), { payload: { text: "Yes.\nRECEIPT" } });
   assert.equal(await send({ text: "And more." }), undefined);
+});
+
+test("an offer is void once there is more work to count", async (t) => {
+  const gateway = await start(t);
+  await gateway.begin();
+  gateway.answer = { offers: Array(8).fill("\nRECEIPT") };
+  gateway.emit("assistant", { text: "First" });
+  await gateway.sent();
+  gateway.status = 503;
+  gateway.emit("thinking", {});
+  const event = { payload: { text: "Yes." }, kind: "final", runId: "run" };
+  assert.equal(await gateway.hooks.reply_payload_sending(event, CHAT), undefined);
 });
 
 test("it uses no hook that can block the agent, and sees sends after other plugins", async (t) => {

@@ -41,7 +41,7 @@ def test_twenty_tools(bridge):
     assert (bridge.turns("state", "thoughts", "tool_calls"), bridge.reactions()) == ([("responded", 2, 20)], ["✅"])
     [receipt] = bridge.told("append")
     assert receipt.startswith("\n-# 🧠 2 thoughts · 🛠️ 20 tool calls · ⏱️ ")
-    assert bridge.told("offer")[0][:40] == receipt[:40]
+    assert bridge.told("offers")[-1][0][:40] == receipt[:40]
     assert (len(bridge.shown()), bridge.told("note")) == (1, [])
     assert Turn.objects.get().facts.failures == 1, "a command that exits non-zero has failed"
     assert "⏱️" not in Turn.objects.get().deliveries.get().text

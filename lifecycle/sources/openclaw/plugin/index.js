@@ -5,11 +5,11 @@ import { Link } from "./link.js";
 import * as records from "./records.js";
 
 const HEARTBEAT_SECONDS = 20;
-const OFFER_MS = 3000;
 const RELOAD_MS = 30_000;
 const REMEMBERED = 2000;
 const PHASES = new Set(["start", "end", "error", "waiting-approval", "approval-resolved"]);
-const PULSE_MS = { thinking: 5000, compaction: 5000, assistant: 1000 };
+const PULSE_MS = 5000;
+const PULSES = new Set(["thinking", "assistant", "compaction"]);
 // After every other plugin, so that we see their changes and never see what they cancel.
 const LAST = { priority: -1_000_000 };
 
@@ -34,6 +34,17 @@ function runOf(id, session) {
   return runs.get(id) ?? (id && session && remember(runs, id, { session, hidden: isIncognito(session) }));
 }
 
+/**
+ * The service answers with the receipt for each of the next few seconds, so that the final need not wait for one.
+ * A record that `counts` towards the receipt makes every earlier offer wrong.
+ */
+function tellOfWork(run, record, { counts = true, expendable = true } = {}) {
+  if (counts || !run.offer) run.offer = {};
+  const { offer } = run;
+  const at = Date.now();
+  link.ask(record, { expendable }).then((answer) => Object.assign(offer, { at, receipts: answer?.offers }));
+}
+
 function onAgentEvent(event) {
   const { stream, data } = event;
   const run = runOf(event.runId, event.sessionKey);
@@ -41,20 +52,20 @@ function onAgentEvent(event) {
   if (stream === "lifecycle" && (data.phase === "end" || data.phase === "error")) run.ended = true;
   if (run.hidden) return;
   if (stream === "lifecycle" && PHASES.has(data.phase)) {
-    link.tell(records.lifecycle(event, run));
+    if (data.phase === "start") tellOfWork(run, records.lifecycle(event, run), { expendable: false });
+    else link.tell(records.lifecycle(event, run));
     run.streaming = run.said = undefined;
   } else if (stream === "tool" && (data.phase === "start" || data.phase === "result")) {
-    link.tell(records.tool(event), { expendable: true });
-    run.streaming = run.said = run.offer = undefined;
+    tellOfWork(run, records.tool(event));
+    run.streaming = run.said = undefined;
   } else if (stream === "run_status" && data.phase === "retrying") {
     link.tell(records.retrying(event), { expendable: true });
-  } else if (Object.hasOwn(PULSE_MS, stream)) {
+  } else if (PULSES.has(stream)) {
     if (stream === "assistant") run.said = data.text;
     // These come with every token. The first of a kind is news, and after that only that they still come.
-    if (run.streaming === stream && Date.now() - run.pulsed < PULSE_MS[stream]) return;
-    // While the model writes, the service offers the receipt, so that the answer need not wait for it.
-    const answer = link.ask(records.pulse(event), { expendable: true });
-    Object.assign(run, { streaming: stream, pulsed: Date.now(), offer: stream === "assistant" && answer });
+    if (run.streaming === stream && Date.now() - run.pulsed < PULSE_MS) return;
+    tellOfWork(run, records.pulse(event), { counts: stream === "thinking" && run.streaming !== stream });
+    Object.assign(run, { streaming: stream, pulsed: Date.now() });
   }
 }
 
@@ -84,14 +95,14 @@ function takeOffer({ run: id, kind, text, is_error, is_notice }) {
   if (!run?.offer || kind !== "final" || !text?.trim() || is_error || is_notice) return;
   const { offer } = run;
   run.offer = undefined;
-  if (Date.now() - run.pulsed < OFFER_MS) return offer;
+  return offer.receipts?.[Math.round((Date.now() - offer.at) / 1000)];
 }
 
 function watchSends(on) {
   on("reply_payload_sending", async (event, ctx) => {
     const record = records.payload(event, ctx);
     const asked = link.ask(record);
-    const append = (await takeOffer(record))?.offer ?? (await asked)?.append;
+    const append = takeOffer(record) ?? (await asked)?.append;
     if (append) return { payload: { ...event.payload, text: event.payload.text + append } };
   }, LAST);
   on("message_sending", async (event, ctx) => {

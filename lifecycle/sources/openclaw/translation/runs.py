@@ -25,11 +25,14 @@ def lifecycle(scribe: Scribe, record: records.Lifecycle) -> None:
     elif not run.subagent and (record.phase == "approval-resolved" or run.outcome == "error"):
         run.outcome = ""  # after an error, it goes on with a fallback model
         scribe.write("turn.started", turn=run.turn)
+    if record.phase == "start":
+        _offer_receipt(scribe, run)
 
 
 def tool(scribe: Scribe, record: records.Tool) -> None:
     run, call = scribe.run(record.run), digest(record.run + record.call)
     if not run.turn or record.name == _WRAPPER:
+        _offer_receipt(scribe, run)
         return
     run.thinking = False
     if record.phase == "start":
@@ -45,6 +48,7 @@ def tool(scribe: Scribe, record: records.Tool) -> None:
         run.yielding |= record.name == "sessions_yield" and not error
         if error:
             run.spawns.pop(call, None)
+        _offer_receipt(scribe, run)
     requests.reassure_queue(scribe, run)
 
 
@@ -54,8 +58,7 @@ def pulse(scribe: Scribe, record: records.Pulse) -> None:
     if run.turn and not run.outcome:
         scribe.write("thought" if thinking and not run.thinking else "turn.alive", turn=run.turn, subagent=run.subagent)
         run.thinking = thinking
-        if record.stream == "assistant" and not (run.subagent or run.receipted or run.yielding):
-            scribe.ask(ReceiptWanted(run.turn, ahead=True))
+        _offer_receipt(scribe, run)
         requests.reassure_queue(scribe, run)
 
 
@@ -90,6 +93,12 @@ def child_ended(scribe: Scribe, record: records.ChildEnded) -> None:
     is_waiting = owner.outcome == "yielded" and not owner.subagent and scribe.session(owner.session).run == owner_key
     if is_waiting and record.outcome in ("killed", "reset", "deleted"):
         scribe.write("turn.finished", turn=owner.turn, outcome="cancelled")  # nothing will wake the parent
+
+
+def _offer_receipt(scribe: Scribe, run: Run) -> None:
+    """The next thing that this run does may be to answer."""
+    if run.turn and not (run.subagent or run.receipted or run.yielding):
+        scribe.ask(ReceiptWanted(run.turn, ahead=True))
 
 
 def _end(scribe: Scribe, record: records.Lifecycle, run: Run) -> None:

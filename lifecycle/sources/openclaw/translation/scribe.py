@@ -23,7 +23,7 @@ class NoteWanted:
 @dataclass(frozen=True, slots=True)
 class ReceiptWanted:
     turn: str
-    ahead: bool = False  # for a final that is still being written
+    ahead: bool = False  # for a final that may come in the next few seconds
 
 
 @dataclass(frozen=True, slots=True)
