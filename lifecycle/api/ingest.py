@@ -41,10 +41,9 @@ class EventsView(APIView):
 
 def check_reach(token: Token, events: Sequence[Event]) -> None:
     """Refuse events for a chat that the token is kept out of, whether they name it or one of its turns."""
-    if not (token.accounts or token.channels):
+    if not token.is_limited:
         return
-    keys = {getattr(event, "turn", "") for event in events}
-    homes = {turn.key: turn.chat for turn in Turn.objects.filter(source=token.source_id, key__in=keys)}
+    homes = Turn.chats_of(token.source_id, events)
     for index, event in enumerate(events):
         chats = getattr(event, "chat", None), homes.get(getattr(event, "turn", ""))
         if not all(token.reaches(chat) for chat in chats if chat):

@@ -71,6 +71,10 @@ class Token(models.Model):
         self.digest, self.hint, self.created_at = _digest(secret), secret[:10], clock.now()
         return secret
 
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.accounts or self.channels)
+
     def grants(self, scope: str) -> bool:
         return self.scope in (scope, Scope.ADMIN)
 

@@ -1,11 +1,14 @@
 """A request and everything that followed from it."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from django.db import models
 from pydantic import TypeAdapter
 
 from lifecycle.core import wording
+from lifecycle.core.events import Chat
+from lifecycle.core.events import Event as Incoming
 from lifecycle.core.facts import Facts
 from lifecycle.core.states import OPEN, SubAgentState, TurnState
 from lifecycle.models.common import InChat, choices, where_set
@@ -50,6 +53,12 @@ class Turn(InChat):
 
     def __str__(self) -> str:
         return f"Turn {self.pk}"
+
+    @classmethod
+    def chats_of(cls, source_id: int, batch: Iterable[Incoming]) -> dict[str, Chat | None]:
+        """By key, the chat of each stored turn that these events name."""
+        keys = {getattr(event, "turn", "") for event in batch}
+        return {turn.key: turn.chat for turn in cls.objects.filter(source=source_id, key__in=keys)}
 
     @cached_property
     def facts(self) -> Facts:

@@ -43,10 +43,9 @@ def memory_of(source_id: int) -> Memory:
 
 def _within_reach(token: Token, events: list[Event]) -> list[Event]:
     """A gateway reports on all its chats. Refusing the batch for one that the token lacks would silence the rest."""
-    if not (token.accounts or token.channels):
+    if not token.is_limited:
         return events
-    keys = {getattr(event, "turn", "") for event in events}
-    homes = {turn.key: turn.chat for turn in Turn.objects.filter(source=token.source_id, key__in=keys)}
+    homes = Turn.chats_of(token.source_id, events)
     kept = []
     for event in events:
         turn, chat = getattr(event, "turn", ""), getattr(event, "chat", None)
