@@ -10,6 +10,7 @@ class FeedConfig(AppConfig):
         for module in (
             "activity_channel.posting",
             "live.relay",
+            "sign_in.deactivation",
             "webhooks.calls",
         ):  # each registers receivers, tasks or sweeps
             import_module(f"feed.{module}")

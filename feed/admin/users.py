@@ -17,7 +17,7 @@ from feed.sign_in import links
 _WORDING = {
     "username": ("Username", ""),
     "usable_password": ("Use a password", "Without one, you get a one-time link to pass on, and they set their own."),
-    "is_active": ("Active", "Turning this off signs them out everywhere."),
+    "is_active": ("Active", "Turning this off signs them out everywhere, and ends their unused links."),
     "is_superuser": ("Admin", "Sees everything, and may change everything. Needs no grants."),
 }
 
@@ -78,7 +78,9 @@ class UserAdmin(Section, auth_admin.UserAdmin):  # type: ignore[type-arg]
         return super().response_add(request, obj) if obj.has_usable_password() else self._link(request, obj)
 
     def response_change(self, request: HttpRequest, obj: User) -> HttpResponse:
-        return self._link(request, obj) if "_extra" in request.POST else super().response_change(request, obj)
+        if "_extra" in request.POST and obj.is_active:
+            return self._link(request, obj)
+        return super().response_change(request, obj)
 
     def _link(self, request: HttpRequest, user: User) -> HttpResponse:
         advice = f"It works once, within {links.MINUTES} minutes. They can then set a password."

@@ -1,46 +1,59 @@
-"""One-time sign-in links. Nothing is stored: a link signs its user's last sign-in, so using it is what ends it."""
+"""One-time sign-in links.
 
-from datetime import datetime
+An unused link is a row in the session table, under a digest of its secret. So it ends when its user's sessions are
+ended, and it is left out of a backup as they are.
+"""
+
+import hashlib
+import secrets
+from datetime import timedelta
 from itertools import count
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.contrib.auth.tokens import PasswordResetTokenGenerator
+from django.contrib.sessions.backends.db import SessionStore
+from django.contrib.sessions.models import Session
 from django.urls import reverse
 
 from lifecycle import clock, db
 
-MINUTES = settings.PASSWORD_RESET_TIMEOUT // 60
-
-
-class _Signer(PasswordResetTokenGenerator):
-    key_salt = __name__
-
-    def _now(self) -> datetime:
-        return clock.now().replace(tzinfo=None)
-
-    def _make_hash_value(self, user: User, timestamp: int) -> str:
-        # Django's own drops the microseconds, and would let a link work again within the second.
-        return f"{user.pk} {user.password} {user.last_login} {timestamp}"
+MINUTES = 30
+# Not Django's own key for a session's user, or the row would work as a session.
+USER_KEY = "link_user"
 
 
 def link_for(user: User) -> str:
-    """The secret is in the query, which no log of ours includes."""
-    return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?token={user.pk}-{_Signer().make_token(user)}"
-
-
-def redeem(token: str) -> User | None:
-    """The link's user, for the first caller only."""
-    user_id, _, signature = token.partition("-")
-    if not (user_id.isdecimal() and len(user_id) < 10):
-        return None
+    """Make a new link. Its secret is in the query, which no log of ours includes."""
+    secret, now = secrets.token_hex(24), clock.now()
     with db.transaction("users"):
-        user = User.objects.filter(pk=user_id, is_active=True).first()
-        if not (user and _Signer().check_token(user, signature)):
+        Session.objects.filter(expire_date__lt=now).delete()
+        Session.objects.create(
+            session_key=_key(secret),
+            session_data=SessionStore().encode({USER_KEY: str(user.pk), "stamp": _stamp(user)}),
+            expire_date=now + timedelta(minutes=MINUTES),
+        )
+    return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?token={secret}"
+
+
+def redeem(secret: str) -> User | None:
+    """The link's user, for the first caller only."""
+    with db.transaction("users"):
+        link = Session.objects.filter(pk=_key(secret), expire_date__gte=clock.now()).first()
+        if link is None:
             return None
-        user.last_login = clock.now()
-        user.save(update_fields=["last_login"])
-    return user
+        stored = link.get_decoded()
+        link.delete()
+        user = User.objects.filter(pk=stored.get(USER_KEY, 0), is_active=True).first()
+    return user if user and stored["stamp"] == _stamp(user) else None
+
+
+def _key(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()[:40]  # the length of the column
+
+
+def _stamp(user: User) -> str:
+    """Changes with each sign-in and each new password, which ends the links made before."""
+    return f"{user.get_session_auth_hash()} {user.last_login}"
 
 
 def first_admin() -> User:

@@ -3,10 +3,14 @@ from io import StringIO
 
 import pytest
 from axes.models import AccessAttempt
+from django.conf import settings
 from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
 from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
+
+from tests.feed.people import Person
 
 PASSWORD = "a long enough phrase"
 
@@ -57,6 +61,82 @@ def test_a_link_never_promotes_or_revives_a_user(world):
     assert not signs_in(own)
     with pytest.raises(CommandError, match="no active user called admin"):
         link("admin")
+
+
+def test_a_sign_in_or_a_new_password_ends_earlier_links(world):
+    earlier, later = link(), link()
+    assert [signs_in(later), signs_in(earlier)] == [True, False]
+    address, user = link(), User.objects.get()
+    user.set_password(PASSWORD)
+    user.save()
+    assert not signs_in(address)
+
+
+def test_the_row_of_a_link_is_neither_a_link_nor_a_session_and_is_not_kept(world, client):
+    link()
+    row = client.cookies[settings.SESSION_COOKIE_NAME] = Session.objects.get().pk
+    assert client.get("/").status_code == 302 and not signs_in(f"/sign-in/link?token={row}")
+    world.clock.moment += timedelta(minutes=31)
+    link()
+    assert Session.objects.get().pk != row
+
+
+def by_admin_site(user, active):
+    form = {"username": user.username, "grants-TOTAL_FORMS": 0, "grants-INITIAL_FORMS": 0}
+    if active:
+        form["is_active"] = "on"
+    assert Person(admin=True).browser.post(f"/admin/auth/user/{user.pk}/change/", form).status_code == 302
+
+
+def by_save(user, active):
+    user.is_active = active
+    user.save()
+
+
+def by_saving_one_field(user, active):
+    user.is_active = active
+    user.save(update_fields=["is_active"])
+
+
+def by_update(user, active):
+    User.objects.filter(pk=user.pk).update(is_active=active)
+
+
+@pytest.mark.parametrize(
+    ("deactivate", "activate"),
+    [
+        (by_admin_site, by_admin_site),
+        (by_save, by_save),
+        (by_saving_one_field, by_saving_one_field),
+        (by_save, by_update),
+        (by_update, by_admin_site),
+    ],
+)
+def test_deactivating_ends_sessions_and_links_for_good(world, deactivate, activate):
+    person, bystander, phone = Person(), Person(), Client()
+    person.user.set_password(PASSWORD)
+    person.user.save()
+    password = {"username": person.user.username, "password": PASSWORD}
+    for browser in (person.browser, phone):
+        browser.post("/sign-in", password, follow=True)
+        assert browser.get("/").status_code == 200
+    person.user.refresh_from_db()
+    unused, bystanders = link(person.user.username), link(bystander.user.username)
+
+    deactivate(person.user, False)
+    activate(person.user, True)
+
+    assert [browser.get("/").status_code for browser in (person.browser, phone, bystander.browser)] == [302, 302, 200]
+    assert [signs_in(unused), signs_in(bystanders), signs_in(link(person.user.username))] == [False, True, True]
+    assert phone.post("/sign-in", password).status_code == 302
+
+
+def test_other_changes_to_a_user_keep_them_signed_in(world):
+    person = Person()
+    by_admin_site(person.user, True)
+    person.user.is_active = False
+    person.user.save(update_fields=["username"])
+    assert person.browser.get("/").status_code == 200
 
 
 def test_a_first_password_needs_no_old_one_but_the_next_does(world, client):
