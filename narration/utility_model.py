@@ -51,6 +51,12 @@ async def complete(client: "AsyncOpenAI", model: str, messages: list[Any]) -> st
 def _client(url: str, key: str) -> "AsyncOpenAI":
     from openai import AsyncOpenAI  # most of a second, which start-up need not wait for
 
-    client = AsyncOpenAI(base_url=url, api_key=key, max_retries=0)
+    class Client(AsyncOpenAI):
+        @property
+        def default_headers(self) -> dict[str, Any]:
+            """The library would add headers from `OPENAI_*` variables, which were set for some other program."""
+            return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
+
+    client = Client(base_url=url, api_key=key, max_retries=0)
     client.chat.completions  # noqa: B018  (loaded here, and not on the loop that sends the answers)
     return client

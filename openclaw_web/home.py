@@ -1,5 +1,7 @@
 """Reads the variables that settings are made of, and prepares the data folder."""
 
+import os
+import re
 import secrets
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,17 @@ from django.core.exceptions import ImproperlyConfigured
 from filelock import FileLock
 
 from lifecycle import environment
+
+_CELERY_VARIABLE = re.compile(r"(CELERY|KOMBU)_.*|C_(BENCH|IMPDEBUG|REMDEBUG|STRICT_APP|WARN_APP)")
+
+
+def drop_celery_variables() -> None:
+    """Remove Celery's own variables from this process. Call it before Celery is imported.
+
+    They were set for some other program, and Celery puts them above any configuration.
+    """
+    for name in list(filter(_CELERY_VARIABLE.fullmatch, os.environ)):
+        del os.environ[name]
 
 
 def prepare() -> Path:

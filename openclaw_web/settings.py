@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 from lifecycle import environment
 from openclaw_web import home
 
+home.drop_celery_variables()
+
 HOME = home.prepare()
 SECRET_KEY = home.secret_key(HOME)
 DEBUG = False
@@ -65,7 +67,6 @@ TIME_ZONE = "UTC"
 DEMO = environment.get("OPENCLAW_WEB_DEMO") == str(HOME)  # `serve --demo` sets both
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "now"
-PASSWORD_RESET_TIMEOUT = 30 * 60  # how long a sign-in link works
 # Every port of a host shares its cookies, so a name of our own keeps other local sites from signing us out.
 SESSION_COOKIE_NAME = "openclaw_web_demo" if DEMO else "openclaw_web_session"
 AUTH_PASSWORD_VALIDATORS = [
