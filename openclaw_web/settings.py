@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from lifecycle import environment
-from openclaw_web import home
+from openclaw_web import home, redis_url
 
 home.drop_celery_variables()
 
@@ -14,7 +14,7 @@ SECRET_KEY = home.secret_key(HOME)
 DEBUG = False
 DATABASES = {"default": home.database(HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-REDIS_URL = home.url("REDIS_URL", "redis", "rediss")
+REDIS_URL = redis_url.with_tls_options(home.url("REDIS_URL", "redis", "rediss"))
 RETENTION_DAYS = home.whole_number("OPENCLAW_WEB_RETENTION_DAYS", 30, most=100_000)
 LOG_LEVEL = home.choice("OPENCLAW_WEB_LOG_LEVEL", "warning", among=("debug", "info", "warning", "error", "critical"))
 

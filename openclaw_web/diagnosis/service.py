@@ -2,6 +2,7 @@
 
 import io
 import os
+import ssl
 from collections.abc import Iterator
 from datetime import timedelta
 from difflib import get_close_matches
@@ -20,10 +21,12 @@ from lifecycle.management.base import migrate
 from lifecycle.models import Delivery, Pulse
 from narration import platforms
 from narration.models import Draft
+from openclaw_web import redis_url
 
 PULSE_WITHIN = timedelta(seconds=10)
 WORK_WITHIN = timedelta(seconds=30)
 
+_NAME_THE_CA = "If a CA of your own signed the certificate, add ?ssl_ca_certs=/path/to/ca.pem to the URL."
 _QUALIFIABLE = (*(f"{name.upper()}_BOT_TOKEN" for name in platforms.NAMES), "UTILITY_MODEL_URL", "UTILITY_MODEL_KEY")
 VARIABLES = (
     *_QUALIFIABLE,
@@ -83,7 +86,14 @@ def queue() -> Iterator[Finding]:
         with redis.Redis.from_url(settings.REDIS_URL, socket_connect_timeout=3, socket_timeout=3) as server:
             server.ping()
     except redis.RedisError as error:
-        yield Finding("Queue", f"Redis cannot be used: {error}", "Start Redis, or correct REDIS_URL.")
+        fix = "Start Redis, or correct REDIS_URL."
+        if isinstance(error.__context__, ssl.SSLCertVerificationError):
+            fix = f"In REDIS_URL, use the host name that is on the certificate. {_NAME_THE_CA}"
+        yield Finding("Queue", f"Redis cannot be used: {error}", fix)
+        return
+    if redis_url.skips_verification(settings.REDIS_URL):
+        fix = f"Remove ssl_cert_reqs and ssl_check_hostname from REDIS_URL. {_NAME_THE_CA}"
+        yield Finding("Queue", "Redis answers, but its identity is not verified.", fix, serious=False)
     else:
         yield Finding("Queue", "Redis answers.")
 
