@@ -1,3 +1,4 @@
+import sqlite3
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -27,4 +28,7 @@ class Command(BaseCommand):
             unfinished.rename(file)
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}.") from None
+        except sqlite3.Error as error:
+            unfinished.unlink()
+            raise CommandError(f"Cannot copy the database into {file}: {error}.") from None
         self.stdout.write(f"Saved {file}.")
