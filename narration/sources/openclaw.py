@@ -19,7 +19,7 @@ from lifecycle.core.states import DeliveryKind, DeliveryState
 from lifecycle.ledger import Ledger
 from lifecycle.models import Delivery, Token, Turn
 from lifecycle.sources.openclaw import intake
-from lifecycle.sources.openclaw.translation.scribe import ApologyDue, NoteWanted, Question, ReceiptWanted
+from lifecycle.sources.openclaw.translate.translator import ApologyDue, NoteWanted, Question, ReceiptWanted
 from narration import platforms
 from narration.receipts import receipt_for
 

@@ -15,8 +15,8 @@ from lifecycle.channel_settings import configure, settings_for
 from lifecycle.models import Agent, Token
 from lifecycle.sources.openclaw import intake
 from lifecycle.sources.openclaw.connect import diagnose
-from lifecycle.sources.openclaw.setup import bridge
-from lifecycle.sources.openclaw.setup.config import Config, dig
+from lifecycle.sources.openclaw.install import bridge
+from lifecycle.sources.openclaw.install.config import Config, dig
 
 URL = "http://127.0.0.1:8123"
 BY_HAND = """\

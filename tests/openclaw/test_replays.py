@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from lifecycle.models import Activity, Job, JobRun, Source, SubAgent, Turn
 from lifecycle.sources.openclaw import replay
-from lifecycle.sources.openclaw.translation import translate
-from lifecycle.sources.openclaw.translation.memory import Memory
+from lifecycle.sources.openclaw.translate import translate
+from lifecycle.sources.openclaw.translate.memory import Memory
 from tests.openclaw.playback import Playback, recorded
 from tests.openclaw.real import RECORDINGS
 from tests.rig.discord import USER, Fault

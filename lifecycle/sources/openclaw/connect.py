@@ -12,10 +12,10 @@ from lifecycle import clock
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan
 from lifecycle.sources.openclaw.doctor import diagnose
-from lifecycle.sources.openclaw.setup import bridge, journal, slots
-from lifecycle.sources.openclaw.setup.config import Config, Edit, config_path, state_folder
-from lifecycle.sources.openclaw.setup.journal import Carried, Connection
-from lifecycle.sources.openclaw.setup.survey import survey
+from lifecycle.sources.openclaw.install import bridge, imported_settings, journal
+from lifecycle.sources.openclaw.install.config import Config, Edit, config_path, state_folder
+from lifecycle.sources.openclaw.install.journal import Carried, Connection
+from lifecycle.sources.openclaw.install.survey import survey
 
 __all__ = ["diagnose", "plan_connect", "plan_disconnect"]
 
@@ -57,10 +57,10 @@ def plan_connect(url: str) -> Plan:
     edits += [config.set(keys, value) for keys, value in found.switches.items() if config.get(*keys) != value]
     changes += map(_describe, edits)
     # What was carried over once and has been changed here since is the operator's choice.
-    done = [(slot, entry.after) for slot, entry in connection.carried.items()]
-    carried = {slot: value for slot, value in slots.wanted(found) if (slot, value) not in done}
-    carried = {slot: value for slot, value in carried.items() if slots.read(slot) != value}
-    changes += itertools.starmap(slots.describe, carried.items())
+    done = [(key, entry.after) for key, entry in connection.carried.items()]
+    carried = {key: value for key, value in imported_settings.wanted(found) if (key, value) not in done}
+    carried = {key: value for key, value in carried.items() if imported_settings.read(key) != value}
+    changes += itertools.starmap(imported_settings.describe, carried.items())
     if locked := [file for file in config.changed_files() if not os.access(file, os.W_OK)]:
         raise ConnectError(f"{locked[0]} cannot be written to.\n\n{_by_hand(url)}")
 
@@ -68,13 +68,13 @@ def plan_connect(url: str) -> Plan:
         with _explained():
             if needs_copy:
                 bridge.install(connection.plugin)
-            for slot, value in carried.items():
-                before = connection.carried[slot].before if slot in connection.carried else slots.read(slot)
-                connection.carried[slot] = Carried(before, value)
+            for key, value in carried.items():
+                before = connection.carried[key].before if key in connection.carried else imported_settings.read(key)
+                connection.carried[key] = Carried(before, value)
             connection.edits += edits
             journal.store(config.path, connection)  # first, so that whatever follows can be undone
-            for slot, value in carried.items():
-                slots.write(slot, value)
+            for key, value in carried.items():
+                imported_settings.write(key, value)
             if token:
                 token.source = Source.objects.get_or_create(name=connection.source)[0]
                 token.save()
@@ -95,17 +95,19 @@ def plan_disconnect() -> Plan:
             changes.append(f"Restore {'.'.join(edit.keys)} in {edit.file}")
         elif config:
             notes.append(f"{'.'.join(edit.keys)} has been changed since, and stays as it is now.")
-    in_use = {slot for other, entry in connections.items() if other != path for slot in entry.carried}
-    restored = {s: c.before for s, c in connection.carried.items() if s not in in_use and slots.read(s) == c.after}
-    changes += itertools.starmap(slots.describe, restored.items())
+    in_use = {key for other, entry in connections.items() if other != path for key in entry.carried}
+    restored = {
+        s: c.before for s, c in connection.carried.items() if s not in in_use and imported_settings.read(s) == c.after
+    }
+    changes += itertools.starmap(imported_settings.describe, restored.items())
     changes += [f"Revoke the ingest tokens of the source {connection.source}", f"Remove {connection.plugin}"]
 
     def apply() -> None:
         with _explained():
             if config:
                 config.save()
-            for slot, value in restored.items():
-                slots.write(slot, value)
+            for key, value in restored.items():
+                imported_settings.write(key, value)
             tokens = Token.objects.filter(source__name=connection.source, scope=Scope.INGEST, revoked_at=None)
             tokens.update(revoked_at=clock.now())
             # Its silence from now on is no outage.

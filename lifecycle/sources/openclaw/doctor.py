@@ -8,11 +8,11 @@ from lifecycle.core.text import duration
 from lifecycle.findings import Finding
 from lifecycle.models import Memo, Source
 from lifecycle.sources import ConnectError
+from lifecycle.sources.openclaw.install import bridge, journal
+from lifecycle.sources.openclaw.install.config import Config, config_path
+from lifecycle.sources.openclaw.install.survey import survey
 from lifecycle.sources.openclaw.intake import memory_of
-from lifecycle.sources.openclaw.setup import bridge, journal
-from lifecycle.sources.openclaw.setup.config import Config, config_path
-from lifecycle.sources.openclaw.setup.survey import survey
-from lifecycle.sources.openclaw.translation.memory import Gateway
+from lifecycle.sources.openclaw.translate.memory import Gateway
 
 CONNECT = "Run `openclaw-web connect openclaw`."
 SILENT_SECONDS = 60

@@ -10,9 +10,9 @@ from django.db import connection
 from lifecycle import ledger
 from lifecycle.core.events import Event
 from lifecycle.models import Memo, Token, Turn
-from lifecycle.sources.openclaw.translation import translate
-from lifecycle.sources.openclaw.translation.memory import Memory
-from lifecycle.sources.openclaw.translation.scribe import Question
+from lifecycle.sources.openclaw.translate import translate
+from lifecycle.sources.openclaw.translate.memory import Memory
+from lifecycle.sources.openclaw.translate.translator import Question
 
 
 def take(
@@ -21,13 +21,13 @@ def take(
     """Return what the plugin is waiting to hear, by record, and the book with the turns as they now stand."""
     with ledger.writing(source_id, now) as book:
         memory = memory_of(source_id)
-        scribe = translate(boot, records, memory)
-        book.record(_within_reach(token, scribe.events) if token else scribe.events)
+        translator = translate(boot, records, memory)
+        book.record(_within_reach(token, translator.events) if token else translator.events)
         changed = [Memo(source_id=source_id, key=k, value=v, updated_at=now) for k, v in memory.changes().items()]
         Memo.objects.bulk_create(
             changed, update_conflicts=True, unique_fields=["source", "key"], update_fields=["value", "updated_at"]
         )
-    return scribe.questions, book
+    return translator.questions, book
 
 
 def memory_of(source_id: int) -> Memory:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from lifecycle.sources.openclaw.setup.config import Config, dig, state_folder
+from lifecycle.sources.openclaw.install.config import Config, dig, state_folder
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}|\A\$()([A-Z][A-Z0-9_]*)\Z")
 

@@ -10,8 +10,8 @@ import json5
 from pydantic import BaseModel
 
 from lifecycle.sources import ConnectError
-from lifecycle.sources.openclaw.setup import editing
-from lifecycle.sources.openclaw.setup.editing import Keys
+from lifecycle.sources.openclaw.install import editing
+from lifecycle.sources.openclaw.install.editing import Keys
 
 INCLUDE = "$include"
 DEEPEST_INCLUDE = 10

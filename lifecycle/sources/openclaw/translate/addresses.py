@@ -3,7 +3,7 @@
 import re
 
 from lifecycle.core.events import Chat
-from lifecycle.sources.openclaw.translation.records import InChat
+from lifecycle.sources.openclaw.translate.records import InChat
 
 # OpenClaw's own web page. It shows the agent's transcript, so nothing is ever sent to it.
 WEBCHAT = "webchat"

@@ -1,11 +1,11 @@
-"""The places on our side that `connect` fills, each read and written in the same way. None is empty."""
+"""The settings that `connect` imports from OpenClaw, each read and written by a key. None means unset."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from lifecycle import channel_settings, environment
 from lifecycle.models import Agent, Channel
-from lifecycle.sources.openclaw.setup.survey import Survey
+from lifecycle.sources.openclaw.install.survey import Survey
 
 
 def wanted(found: Survey) -> Iterator[tuple[str, Any]]:
@@ -15,8 +15,8 @@ def wanted(found: Survey) -> Iterator[tuple[str, Any]]:
     yield from ((f"model {agent}", [*model]) for agent, model in found.models.items())
 
 
-def read(slot: str) -> Any:
-    match slot.split(" ", 2 if slot.startswith("setting") else 1):
+def read(key: str) -> Any:
+    match key.split(" ", 2 if key.startswith("setting") else 1):
         case ["variable", name]:
             return environment.stored().get(name)
         case ["setting", platform, name]:
@@ -27,8 +27,8 @@ def read(slot: str) -> Any:
             return agent and [agent.utility_model, agent.utility_provider]
 
 
-def write(slot: str, value: Any) -> None:
-    match slot.split(" ", 2 if slot.startswith("setting") else 1):
+def write(key: str, value: Any) -> None:
+    match key.split(" ", 2 if key.startswith("setting") else 1):
         case ["variable", name]:
             environment.store(name, value)
         case ["setting", platform, name]:
@@ -40,9 +40,9 @@ def write(slot: str, value: Any) -> None:
             )
 
 
-def describe(slot: str, value: Any) -> str:
+def describe(key: str, value: Any) -> str:
     """It never shows a variable's value."""
-    kind, name = slot.split(" ", 1)
+    kind, name = key.split(" ", 1)
     if kind == "variable":
         return f"{'Remove' if value is None else 'Set'} {name} in {environment.env_file()}"
     if kind == "model":

@@ -7,7 +7,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from lifecycle import environment
 from lifecycle.sources import ConnectError
-from lifecycle.sources.openclaw.setup.config import Edit
+from lifecycle.sources.openclaw.install.config import Edit
 
 
 class Carried(NamedTuple):
@@ -19,7 +19,7 @@ class Connection(BaseModel):
     source: str
     plugin: Path
     edits: list[Edit] = []
-    carried: dict[str, Carried] = {}  # by the name of a `Slot`
+    carried: dict[str, Carried] = {}  # by its key in `imported_settings`
 
 
 _JOURNAL = TypeAdapter(dict[Path, Connection])  # by the gateway's config

@@ -7,10 +7,10 @@ several runs. Its trace id does not help, since a queued request inherits that o
 import re
 
 from lifecycle.core.redaction import redact
-from lifecycle.sources.openclaw.translation import records
-from lifecycle.sources.openclaw.translation.addresses import agent_of, chat_of
-from lifecycle.sources.openclaw.translation.memory import Gateway, Request, Run, Session
-from lifecycle.sources.openclaw.translation.scribe import NoteWanted, Scribe, short
+from lifecycle.sources.openclaw.translate import records
+from lifecycle.sources.openclaw.translate.addresses import agent_of, chat_of
+from lifecycle.sources.openclaw.translate.memory import Gateway, Request, Run, Session
+from lifecycle.sources.openclaw.translate.translator import NoteWanted, Translator, short
 
 REQUESTS_KEPT = 30  # OpenClaw queues 20
 HELD_TEXT = 4000
@@ -26,15 +26,15 @@ _AFTER_APPROVAL = "exec-approval-followup"  # how the id of such a run starts
 _RESETS = {"new", "reset", "idle", "daily", "deleted"}
 
 
-def receive(scribe: Scribe, record: records.Received) -> None:
-    session, chat = _awake(scribe, record.session), chat_of(record, record.chat_name)
-    running = _running(scribe, session)
+def receive(translator: Translator, record: records.Received) -> None:
+    session, chat = _awake(translator, record.session), chat_of(record, record.chat_name)
+    running = _running(translator, session)
     where = f"{chat.account}:{chat.channel}" if chat else record.session
-    turn = short(f"{agent_of(record.session)}:{record.platform}:{where}:{record.message or scribe.at}")
-    request = Request(turn=turn, at=scribe.at, chat=chat, message=record.message, fingerprint=record.fingerprint)
+    turn = short(f"{agent_of(record.session)}:{record.platform}:{where}:{record.message or translator.at}")
+    request = Request(turn=turn, at=translator.at, chat=chat, message=record.message, fingerprint=record.fingerprint)
     request.sender, request.sender_name = record.sender, record.sender_name
     if not running:
-        session.requests = [earlier for earlier in session.requests if scribe.at - earlier.at < STALE_MS]
+        session.requests = [earlier for earlier in session.requests if translator.at - earlier.at < STALE_MS]
     # After a restart, OpenClaw is handed again what it had not finished.
     session.requests = [earlier for earlier in session.requests if earlier.turn != turn]
     if record.via.startswith("slash:") or ":slash:" in record.session:
@@ -46,7 +46,7 @@ def receive(scribe: Scribe, record: records.Received) -> None:
     if mode := _QUEUE_COMMAND.match(record.text[:200]):
         session.queue = "" if mode[1].lower() in ("default", "reset") else mode[1].lower()
     if request.standing == "own":
-        _admit(scribe, record, request, session.queue or record.queue)
+        _admit(translator, record, request, session.queue or record.queue)
     elif request.standing != "private":
         request.text = redact(record.text[: 2 * HELD_TEXT])[:HELD_TEXT]
     if request.standing != "private":
@@ -54,26 +54,26 @@ def receive(scribe: Scribe, record: records.Received) -> None:
     session.requests = [*session.requests, request][-REQUESTS_KEPT:]
 
 
-def prompt(scribe: Scribe, record: records.Prompt) -> None:
+def prompt(translator: Translator, record: records.Prompt) -> None:
     """It comes again on every retry, and so does the note."""
-    run = scribe.run(record.run)
+    run = translator.run(record.run)
     if not run.session:
-        _begin(scribe, record, run)
-        scribe.memory.get(Gateway).runs_unprompted = False
+        _begin(translator, record, run)
+        translator.memory.get(Gateway).runs_unprompted = False
     if run.chat and not run.subagent:
-        scribe.ask(NoteWanted(agent_of(run.session), run.chat, scribe.conversation(run.session)))
+        translator.ask(NoteWanted(agent_of(run.session), run.chat, translator.conversation(run.session)))
 
 
-def begin_unprompted(scribe: Scribe, record: records.Lifecycle, run: Run) -> None:
+def begin_unprompted(translator: Translator, record: records.Lifecycle, run: Run) -> None:
     """It failed before it had a prompt, or the plugin is denied conversation access."""
-    _begin(scribe, records.Prompt(**record.model_dump(include={"seq", "at", "run", "session"}), hook="prompt"), run)
+    _begin(translator, records.Prompt(**record.model_dump(include={"seq", "at", "run", "session"}), hook="prompt"), run)
     if run.turn and record.phase == "start":
-        scribe.memory.get(Gateway).runs_unprompted = True
+        translator.memory.get(Gateway).runs_unprompted = True
 
 
-def answer_without_run(scribe: Scribe, record: records.Payload) -> Request | None:
+def answer_without_run(translator: Translator, record: records.Payload) -> Request | None:
     """The request that this reply settles, unless that has no turn of its own."""
-    session = scribe.session(record.session)
+    session = translator.session(record.session)
     request = next((r for r in session.requests if r.message and r.message == record.answering), None)
     if request is None or record.kind != "final" or (record.is_notice and request.standing == "own"):
         return None
@@ -81,80 +81,80 @@ def answer_without_run(scribe: Scribe, record: records.Payload) -> Request | Non
     return request if request.standing == "own" else None
 
 
-def reassure_queue(scribe: Scribe, run: Run) -> None:
+def reassure_queue(translator: Translator, run: Run) -> None:
     """Waiting behind an agent that is at work is no stall."""
-    session = scribe.session(run.session)
+    session = translator.session(run.session)
     queued = [request.turn for request in session.requests if request.standing == "own"]
-    if queued and scribe.at - session.reassured >= REASSURE_MS:
-        session.reassured = scribe.at
+    if queued and translator.at - session.reassured >= REASSURE_MS:
+        session.reassured = translator.at
         for turn in queued:
-            scribe.write("turn.alive", turn=turn)
+            translator.emit("turn.alive", turn=turn)
 
 
-def end_session(scribe: Scribe, record: records.SessionEnded) -> None:
+def end_session(translator: Translator, record: records.SessionEnded) -> None:
     if record.reason in _RESETS:
-        scribe.session(record.session).since = scribe.at
+        translator.session(record.session).since = translator.at
 
 
-def _awake(scribe: Scribe, key: str) -> Session:
+def _awake(translator: Translator, key: str) -> Session:
     """A killed run never ends, and what was queued behind it is gone."""
-    session = scribe.session(key)
-    if session.boot != scribe.boot:
-        session.boot, session.requests = scribe.boot, []
-        if last := _running(scribe, session):
+    session = translator.session(key)
+    if session.boot != translator.boot:
+        session.boot, session.requests = translator.boot, []
+        if last := _running(translator, session):
             last.outcome, session.killed = "killed", session.run
     return session
 
 
-def _running(scribe: Scribe, session: Session) -> Run | None:
-    run = scribe.run(session.run)
+def _running(translator: Translator, session: Session) -> Run | None:
+    run = translator.run(session.run)
     return run if run.turn and not run.outcome else None
 
 
-def _admit(scribe: Scribe, record: records.Received, request: Request, mode: str) -> None:
+def _admit(translator: Translator, record: records.Received, request: Request, mode: str) -> None:
     """Open its turn now, since its run may be seconds away, or may never come if it steers one that is going."""
-    session = scribe.session(record.session)
-    running = _running(scribe, session)
+    session = translator.session(record.session)
+    running = _running(translator, session)
     ahead = [earlier for earlier in session.requests if earlier.standing == "own"]
-    with_it = [r.turn for r in ahead if r.chat == request.chat and (running or scribe.at - r.at < GATHER_MS)]
+    with_it = [r.turn for r in ahead if r.chat == request.chat and (running or translator.at - r.at < GATHER_MS)]
     if mode == "steer" and running and not running.subagent and running.chat == request.chat:
         request.standing, request.turn = "joined", running.turn
     elif with_it and (mode == "steer" or (mode == "collect" and running)):
         request.standing, request.turn = "joined", with_it[-1]
-    _open(scribe, record.session, request, record.text)
+    _open(translator, record.session, request, record.text)
     if request.standing == "own" and running and mode != "interrupt":
-        scribe.write("waiting", turn=request.turn, on="queue")
+        translator.emit("waiting", turn=request.turn, on="queue")
 
 
-def _open(scribe: Scribe, session: str, request: Request, text: str) -> None:
+def _open(translator: Translator, session: str, request: Request, text: str) -> None:
     # It names no conversation yet: this very message may be about to start a new one.
     fields = request.model_dump(include={"turn", "chat", "message", "sender", "sender_name"})
-    scribe.write("message.received", text=text, agent=agent_of(session), **fields)
+    translator.emit("message.received", text=text, agent=agent_of(session), **fields)
 
 
-def _begin(scribe: Scribe, record: records.Prompt, run: Run) -> None:
-    session = _awake(scribe, record.session)
+def _begin(translator: Translator, record: records.Prompt, run: Run) -> None:
+    session = _awake(translator, record.session)
     run.session, run.chat, run.alias = record.session, session.chat, record.native_chat
     from_person = record.trigger == "user" and record.origin == "external_user"
-    if from_person and (request := _take_request(scribe, session, record)):
+    if from_person and (request := _take_request(translator, session, record)):
         run.chat, run.command = request.chat, request.standing in ("command", "private")
         run.chatter = request.standing == "overheard" and record.marker == f"#{request.message}"
         if request.standing == "private" or run.chatter:
             return
         if request.standing in ("command", "overheard"):
-            _open(scribe, record.session, request, request.text)
+            _open(translator, record.session, request, request.text)
         run.turn = request.turn
     elif session.owner:
-        run.turn, run.subagent, session.run = scribe.run(session.owner).turn, short(record.session), record.run
+        run.turn, run.subagent, session.run = translator.run(session.owner).turn, short(record.session), record.run
         return
-    elif earlier := _continued(scribe, session, record):
+    elif earlier := _continued(translator, session, record):
         run.turn, run.chat, run.command, run.said = earlier.turn, earlier.chat, earlier.command, [*earlier.said]
     if run.turn:
         session.run = record.run
-        scribe.write("turn.started", turn=run.turn, conversation=scribe.conversation(record.session))
+        translator.emit("turn.started", turn=run.turn, conversation=translator.conversation(record.session))
 
 
-def _take_request(scribe: Scribe, session: Session, record: records.Prompt) -> Request | None:
+def _take_request(translator: Translator, session: Session, record: records.Prompt) -> Request | None:
     waiting = session.requests
     if record.marker.startswith("#"):  # how OpenClaw writes up a message that was not for the agent
         overheard = [r for r in waiting if r.standing == "overheard"]
@@ -166,23 +166,23 @@ def _take_request(scribe: Scribe, session: Session, record: records.Prompt) -> R
     if not quoted and (record.marker or record.run.startswith(_AFTER_APPROVAL)):
         return None
     own = [r for r in waiting if r.standing == "own"]
-    recent = [r for r in reversed(waiting) if scribe.at - r.at < STALE_MS]
+    recent = [r for r in reversed(waiting) if translator.at - r.at < STALE_MS]
     if not (request := next(iter(quoted or own or recent), None)):
         return None
     position = waiting.index(request)
     for passed in {r.turn for r in waiting[:position] if r.standing == "own"} - {request.turn}:
-        scribe.write("turn.finished", turn=passed, outcome="cancelled")  # OpenClaw dropped it for a later one
+        translator.emit("turn.finished", turn=passed, outcome="cancelled")  # OpenClaw dropped it for a later one
     del waiting[: position + 1]
     return request
 
 
-def _continued(scribe: Scribe, session: Session, record: records.Prompt) -> Run | None:
+def _continued(translator: Translator, session: Session, record: records.Prompt) -> Run | None:
     """The earlier run whose request this one carries on."""
     if record.origin_session not in ("", record.session):
-        owner = scribe.run(scribe.session(record.origin_session).owner)
+        owner = translator.run(translator.session(record.origin_session).owner)
         return owner if owner.session == record.session else None  # otherwise another agent wrote to this one
     if record.origin_tool == "main_session_restart_recovery":
         killed, session.killed = session.killed, ""
-        return scribe.run(killed or session.run)
+        return translator.run(killed or session.run)
     retries = record.trigger == "user" and record.marker == "[System]"
-    return scribe.run(session.run) if retries or record.run.startswith(_AFTER_APPROVAL) else None
+    return translator.run(session.run) if retries or record.run.startswith(_AFTER_APPROVAL) else None

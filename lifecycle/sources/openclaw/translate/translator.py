@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from lifecycle.core.events import Chat, Event
-from lifecycle.sources.openclaw.translation.memory import Memory, Run, Session
+from lifecycle.sources.openclaw.translate.memory import Memory, Run, Session
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
@@ -36,21 +36,21 @@ class ApologyDue:
 Question = NoteWanted | ReceiptWanted | ApologyDue
 
 
-class Scribe:
+class Translator:
     def __init__(self, boot: str, memory: Memory) -> None:
         self.boot, self.memory = boot, memory
         self.events: list[Event] = []
         self.questions: dict[int, Question] = {}
-        self.turn_to(0, 0)
+        self.start_record(0, 0)
 
-    def turn_to(self, seq: int, at: int) -> None:
-        self.seq, self.at, self._written = seq, at, 0
+    def start_record(self, seq: int, at: int) -> None:
+        self.seq, self.at, self._emitted = seq, at, 0
 
-    def write(self, type_: str, **fields: Any) -> None:
+    def emit(self, type_: str, **fields: Any) -> None:
         # The gateway's clock is too coarse to order records that come in one millisecond.
         at = moment(self.at) + timedelta(microseconds=self.seq % 1000)
-        id_ = f"{self.boot}:{self.seq}:{self._written}"
-        self._written += 1
+        id_ = f"{self.boot}:{self.seq}:{self._emitted}"
+        self._emitted += 1
         self.events.append(_EVENT.validate_python({"id": id_, "type": type_, "at": at, **fields}))
 
     def ask(self, question: Question) -> None:

@@ -4,9 +4,9 @@ from datetime import timedelta
 from typing import Any
 
 from lifecycle.core.schedules import Schedule
-from lifecycle.sources.openclaw.translation import records
-from lifecycle.sources.openclaw.translation.memory import Announcement, Scheduler
-from lifecycle.sources.openclaw.translation.scribe import Scribe, digest, moment
+from lifecycle.sources.openclaw.translate import records
+from lifecycle.sources.openclaw.translate.memory import Announcement, Scheduler
+from lifecycle.sources.openclaw.translate.translator import Translator, digest, moment
 
 GRACE = timedelta(minutes=5)
 ANNOUNCEMENTS_KEPT = 20
@@ -14,36 +14,36 @@ ANNOUNCEMENTS_KEPT = 20
 _DELIVERIES = {"delivered": "delivered", "not-delivered": "failed", "unknown": "unknown"}
 
 
-def listed(scribe: Scribe, record: records.Jobs) -> None:
+def listed(translator: Translator, record: records.Jobs) -> None:
     """The whole list, which also shows what was removed while we were not told."""
-    scheduler = scribe.memory.get(Scheduler)
+    scheduler = translator.memory.get(Scheduler)
     scheduler.enabled = record.enabled
     for gone in sorted({*scheduler.jobs} - {job.id for job in record.jobs}):
-        _remove(scribe, gone)
+        _remove(translator, gone)
     for job in filter(_is_watched, record.jobs):
-        _define(scribe, job)
+        _define(translator, job)
 
 
-def changed(scribe: Scribe, record: records.JobChanged) -> None:
+def changed(translator: Translator, record: records.JobChanged) -> None:
     job = record.job
     if not _is_watched(job):
         return
     if record.action == "removed":
-        _remove(scribe, job.id)
+        _remove(translator, job.id)
     elif record.action == "finished":
-        _finish(scribe, record)
+        _finish(translator, record)
     elif record.action == "started":
-        if job.id not in scribe.memory.get(Scheduler).jobs:
-            _define(scribe, job)
-        scribe.write("job.started", job=job.id)
+        if job.id not in translator.memory.get(Scheduler).jobs:
+            _define(translator, job)
+        translator.emit("job.started", job=job.id)
     else:
-        _define(scribe, job)
+        _define(translator, job)
 
 
-def note_announcement(scribe: Scribe, text: str, message: str) -> None:
+def note_announcement(translator: Translator, text: str, message: str) -> None:
     """A job's run is reported as delivered without the message's id, which only the send has."""
-    scheduler = scribe.memory.get(Scheduler)
-    latest = Announcement(at=scribe.at, start=_start_of(text), message=message)
+    scheduler = translator.memory.get(Scheduler)
+    latest = Announcement(at=translator.at, start=_start_of(text), message=message)
     scheduler.announcements = [*scheduler.announcements, latest][-ANNOUNCEMENTS_KEPT:]
 
 
@@ -51,15 +51,15 @@ def _is_watched(job: records.Job) -> bool:
     return job.does != "heartbeat"
 
 
-def _define(scribe: Scribe, job: records.Job) -> None:
-    scheduler = scribe.memory.get(Scheduler)
+def _define(translator: Translator, job: records.Job) -> None:
+    scheduler = translator.memory.get(Scheduler)
     if job.id not in scheduler.jobs:
         scheduler.jobs.append(job.id)
     enabled = job.enabled and scheduler.enabled
-    scribe.write("job.scheduled", job=job.id, name=job.name or job.id, enabled=enabled, **_timing(scribe, job))
+    translator.emit("job.scheduled", job=job.id, name=job.name or job.id, enabled=enabled, **_timing(translator, job))
 
 
-def _timing(scribe: Scribe, job: records.Job) -> dict[str, Any]:
+def _timing(translator: Translator, job: records.Job) -> dict[str, Any]:
     next_run = moment(job.next_run) if job.next_run else None
     if job.cron:
         schedule = Schedule(job.cron, job.tz or "UTC")
@@ -69,7 +69,7 @@ def _timing(scribe: Scribe, job: records.Job) -> dict[str, Any]:
             pass  # OpenClaw's cron has forms that ours lacks, and then its word for the next run must do
         else:
             # It spreads jobs out on purpose, and backs off after failures.
-            due = schedule.next_after(moment(scribe.at))
+            due = schedule.next_after(moment(translator.at))
             delay = max(timedelta(milliseconds=job.stagger_ms), next_run - due if next_run and due else timedelta(0))
             return {"cron": schedule.cron, "tz": schedule.tz, "grace": (GRACE + delay).total_seconds()}
     # A job that waits for an event has no due time, which an anchor in the past expresses.
@@ -77,20 +77,20 @@ def _timing(scribe: Scribe, job: records.Job) -> dict[str, Any]:
     return {"every": every, "anchor": next_run or (None if every else moment(10**12)), "grace": GRACE.total_seconds()}
 
 
-def _remove(scribe: Scribe, key: str) -> None:
-    scheduler = scribe.memory.get(Scheduler)
+def _remove(translator: Translator, key: str) -> None:
+    scheduler = translator.memory.get(Scheduler)
     scheduler.jobs = [other for other in scheduler.jobs if other != key]
-    scribe.write("job.removed", job=key)
+    translator.emit("job.removed", job=key)
 
 
-def _finish(scribe: Scribe, record: records.JobChanged) -> None:
-    during = [sent for sent in scribe.memory.get(Scheduler).announcements if sent.at >= record.started]
+def _finish(translator: Translator, record: records.JobChanged) -> None:
+    during = [sent for sent in translator.memory.get(Scheduler).announcements if sent.at >= record.started]
     quoted = [sent for sent in during if sent.start == _start_of(record.summary)]
     proof = quoted or (during if len(during) == 1 else [])
     ok = record.status != "error"
     delivery = "" if record.suppressed else _DELIVERIES.get(record.delivery, "")
     skipped = f"Skipped: {record.error or 'there was nothing to do'}" if record.status == "skipped" else ""
-    scribe.write(
+    translator.emit(
         "job.finished",
         job=record.job.id,
         ok=ok,

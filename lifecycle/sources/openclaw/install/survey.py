@@ -6,9 +6,9 @@ from typing import Any
 
 from lifecycle import environment
 from lifecycle.core.text import one_line, storable
-from lifecycle.sources.openclaw.setup import secrets
-from lifecycle.sources.openclaw.setup.config import Config, dig
-from lifecycle.sources.openclaw.setup.secrets import UnreadableError
+from lifecycle.sources.openclaw.install import secrets
+from lifecycle.sources.openclaw.install.config import Config, dig
+from lifecycle.sources.openclaw.install.secrets import UnreadableError
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,10 @@ import re
 from typing import Literal
 
 from lifecycle.core.events import Chat
-from lifecycle.sources.openclaw.translation import jobs, records, requests
-from lifecycle.sources.openclaw.translation.addresses import agent_of, chat_of, same_room
-from lifecycle.sources.openclaw.translation.memory import Outbox, Run, Send
-from lifecycle.sources.openclaw.translation.scribe import ApologyDue, ReceiptWanted, Scribe, digest
+from lifecycle.sources.openclaw.translate import jobs, records, requests
+from lifecycle.sources.openclaw.translate.addresses import agent_of, chat_of, same_room
+from lifecycle.sources.openclaw.translate.memory import Outbox, Run, Send
+from lifecycle.sources.openclaw.translate.translator import ApologyDue, ReceiptWanted, Translator, digest
 
 STOPPED_AFTER = 15  # seconds from `payload` without `sending`
 UNCONFIRMED_AFTER = 45  # from `sending` without `sent`. A failure is reported in about 10.
@@ -30,73 +30,73 @@ _RECEIPT = re.compile(r"\n\n?[^\n]{0,80}⏱️ \d[^\n]{0,20}\Z")
 _REFUSAL = re.compile(r"\b40[0-4]\b|missing (?:access|permission)|forbidden|not found|ECONNREFUSED", re.IGNORECASE)
 
 
-def payload(scribe: Scribe, record: records.Payload) -> None:
-    run, chat = scribe.run(record.run), chat_of(record)
+def payload(translator: Translator, record: records.Payload) -> None:
+    run, chat = translator.run(record.run), chat_of(record)
     chat = run.chat if same_room(run.chat, chat) else chat  # which has the thread
-    send = _new(scribe, record, chat, "aside")
+    send = _new(translator, record, chat, "aside")
     send.alias = run.alias
     send.text = record.text if record.text.strip() or not record.media else ATTACHMENT
     if run.turn and not run.subagent:
         _classify_reply(record, run, send)
-    elif not run.session and (request := requests.answer_without_run(scribe, record)):
+    elif not run.session and (request := requests.answer_without_run(translator, record)):
         # A plugin answered in the agent's place, or the agent could not be started.
         send.turn, send.kind = request.turn, "error" if record.is_error else "final"
         outcome, error = ("error", record.text) if record.is_error else ("ok", "")
-        conversation = scribe.conversation(record.session)
-        scribe.write("turn.finished", turn=send.turn, outcome=outcome, error=error, conversation=conversation)
+        conversation = translator.conversation(record.session)
+        translator.emit("turn.finished", turn=send.turn, outcome=outcome, error=error, conversation=conversation)
     elif not (record.answering or record.is_notice or run.command):
         send.kind = "unasked"
     if chat is None:
         if send.turn:
-            _report(scribe, send, "delivered")
+            _report(translator, send, "delivered")
         return
-    _remember(scribe, send)
+    _remember(translator, send)
     if send.turn:
-        _report(scribe, send, "withheld", after=STOPPED_AFTER, error="OpenClaw or one of its plugins stopped it.")
+        _report(translator, send, "withheld", after=STOPPED_AFTER, error="OpenClaw or one of its plugins stopped it.")
     if send.receipt:
-        scribe.ask(ReceiptWanted(send.turn))
+        translator.ask(ReceiptWanted(send.turn))
 
 
-def sending(scribe: Scribe, record: records.Sending) -> None:
+def sending(translator: Translator, record: records.Sending) -> None:
     if not (chat := chat_of(record)):
         return
     is_stock = not record.session and record.text.startswith(_STOCK_LINES)
     if is_stock and record.text.startswith(_APOLOGY):
-        _give_up_on_chat(scribe, chat)
-    send = None if is_stock else _prepared(scribe, record, chat)
+        _give_up_on_chat(translator, chat)
+    send = None if is_stock else _prepared(translator, record, chat)
     if send is None:
-        send = _new(scribe, record, chat, "aside" if is_stock else "unasked")
-        _remember(scribe, send)
+        send = _new(translator, record, chat, "aside" if is_stock else "unasked")
+        _remember(translator, send)
     send.to, send.filtered = record.to, record.filtered
     send.text = _without_receipt(send, record.text) or send.text
     if send.turn:
-        _report(scribe, send, "unknown", after=UNCONFIRMED_AFTER, error="OpenClaw has not said whether it arrived.")
+        _report(translator, send, "unknown", after=UNCONFIRMED_AFTER, error="OpenClaw has not said whether it arrived.")
 
 
-def sent(scribe: Scribe, record: records.Sent) -> None:
+def sent(translator: Translator, record: records.Sent) -> None:
     if not (chat := chat_of(record)):
         return
-    send = _under_way(scribe, record, chat) or _prepared(scribe, record, chat)
+    send = _under_way(translator, record, chat) or _prepared(translator, record, chat)
     if send:
-        scribe.memory.get(Outbox).sends.remove(send)
+        translator.memory.get(Outbox).sends.remove(send)
     else:
-        send = _new(scribe, record, chat, "aside" if record.text.startswith(_STOCK_LINES) else "unasked")
+        send = _new(translator, record, chat, "aside" if record.text.startswith(_STOCK_LINES) else "unasked")
     # This is the text as every plugin left it, so a rescue bypasses no filter.
     send.text = _without_receipt(send, record.text) or send.text or ATTACHMENT
     outcome = "delivered" if record.success else "failed" if _REFUSAL.search(record.error) else "unknown"
     error = "" if record.success else f"OpenClaw could not confirm it: {record.error}"
     if send.turn:
-        _report(scribe, send, outcome, message=record.message, error=error, rescue=send.rescue)
+        _report(translator, send, outcome, message=record.message, error=error, rescue=send.rescue)
     elif send.kind == "unasked":
-        _report_unasked(scribe, record, send, outcome=outcome, message=record.message, error=error)
+        _report_unasked(translator, record, send, outcome=outcome, message=record.message, error=error)
 
 
-def let_time_pass(scribe: Scribe, seconds: float) -> None:
-    outbox = scribe.memory.get(Outbox)
+def let_time_pass(translator: Translator, seconds: float) -> None:
+    outbox = translator.memory.get(Outbox)
     for send in [*outbox.sends]:
         send.waited += seconds
         if send.waited > (ABANDONED_AFTER if send.to and send.kind != "aside" else 4 * STOPPED_AFTER):
-            _give_up(scribe, send)
+            _give_up(translator, send)
 
 
 def _classify_reply(record: records.Payload, run: Run, send: Send) -> None:
@@ -114,29 +114,29 @@ def _classify_reply(record: records.Payload, run: Run, send: Send) -> None:
     send.turn, send.rescue = run.turn, not (run.command or record.media)
 
 
-def _new(scribe: Scribe, record: records.InChat, chat: Chat | None, kind: Literal["aside", "unasked"]) -> Send:
-    return Send(key=f"{scribe.boot}:{record.seq}", at=scribe.at, session=record.session, chat=chat, kind=kind)
+def _new(translator: Translator, record: records.InChat, chat: Chat | None, kind: Literal["aside", "unasked"]) -> Send:
+    return Send(key=f"{translator.boot}:{record.seq}", at=translator.at, session=record.session, chat=chat, kind=kind)
 
 
-def _remember(scribe: Scribe, send: Send) -> None:
-    outbox = scribe.memory.get(Outbox)
+def _remember(translator: Translator, send: Send) -> None:
+    outbox = translator.memory.get(Outbox)
     outbox.sends = [*outbox.sends, send][-SENDS_KEPT:]
 
 
-def _prepared(scribe: Scribe, record: records.InChat, chat: Chat) -> Send | None:
+def _prepared(translator: Translator, record: records.InChat, chat: Chat) -> Send | None:
     """The reply that has passed `payload` and is now going out."""
     waiting = [
         send
-        for send in scribe.memory.get(Outbox).sends
-        if not send.to and send.session == record.session and scribe.at - send.at < 1000 * STOPPED_AFTER
+        for send in translator.memory.get(Outbox).sends
+        if not send.to and send.session == record.session and translator.at - send.at < 1000 * STOPPED_AFTER
     ]
     return _by_text(waiting, record) or next((s for s in waiting[::-1] if same_room(s.chat, chat, s.alias)), None)
 
 
-def _under_way(scribe: Scribe, record: records.Sent, chat: Chat) -> Send | None:
+def _under_way(translator: Translator, record: records.Sent, chat: Chat) -> Send | None:
     sends = [
         send
-        for send in scribe.memory.get(Outbox).sends
+        for send in translator.memory.get(Outbox).sends
         if send.to and send.chat and (send.chat.platform, send.chat.account) == (chat.platform, chat.account)
         if send.to == record.to or same_room(send.chat, chat, send.alias)
     ]
@@ -155,39 +155,41 @@ def _without_receipt(send: Send, text: str) -> str:
     return text[: found.start()] if found else text if text.strip() else ""
 
 
-def _give_up_on_chat(scribe: Scribe, chat: Chat) -> None:
+def _give_up_on_chat(translator: Translator, chat: Chat) -> None:
     """Once it has apologised, OpenClaw drops the reply from its queue and never mentions it again."""
-    for send in [*scribe.memory.get(Outbox).sends]:
+    for send in [*translator.memory.get(Outbox).sends]:
         if send.to and send.chat and send.chat.thread == chat.thread and same_room(send.chat, chat, send.alias):
-            _give_up(scribe, send)
-    scribe.ask(ApologyDue(chat))
+            _give_up(translator, send)
+    translator.ask(ApologyDue(chat))
 
 
-def _give_up(scribe: Scribe, send: Send) -> None:
-    scribe.memory.get(Outbox).sends.remove(send)
+def _give_up(translator: Translator, send: Send) -> None:
+    translator.memory.get(Outbox).sends.remove(send)
     if send.to and send.turn:
         # We have only the text from before any other plugin's filter.
         rescue = send.rescue and not send.filtered
-        _report(scribe, send, "unknown", rescue=rescue, error="OpenClaw gave up without confirming it.")
+        _report(translator, send, "unknown", rescue=rescue, error="OpenClaw gave up without confirming it.")
 
 
-def _report(scribe: Scribe, send: Send, outcome: str, **details: object) -> None:
-    scribe.write(
+def _report(translator: Translator, send: Send, outcome: str, **details: object) -> None:
+    translator.emit(
         "reply.reported", turn=send.turn, reply=send.key, kind=send.kind, text=send.text, outcome=outcome, **details
     )
 
 
-def _report_unasked(scribe: Scribe, record: records.Sent, send: Send, **result: str) -> None:
+def _report_unasked(translator: Translator, record: records.Sent, send: Send, **result: str) -> None:
     """The agent is told when its own tool fails, and may try again, so none of these is ours to rescue."""
-    run = scribe.run(record.run)
+    run = translator.run(record.run)
     at_home = same_room(run.chat, send.chat, run.alias) and not run.subagent
     if at_home and run.turn:
         said = digest(send.text)
         run.said.append(said)
         # It replaces the withheld final that had the same words, or an earlier try at them.
-        scribe.write("reply.reported", turn=run.turn, reply=f"{run.turn}:{said}", kind="tool", text=send.text, **result)
+        translator.emit(
+            "reply.reported", turn=run.turn, reply=f"{run.turn}:{said}", kind="tool", text=send.text, **result
+        )
     elif not (at_home and run.chatter):
         agent = agent_of(record.session or run.session)
-        scribe.write("reply.reported", chat=send.chat, agent=agent, kind="tool", text=send.text, **result)
+        translator.emit("reply.reported", chat=send.chat, agent=agent, kind="tool", text=send.text, **result)
         if record.success and not run.turn:
-            jobs.note_announcement(scribe, send.text, record.message)
+            jobs.note_announcement(translator, send.text, record.message)

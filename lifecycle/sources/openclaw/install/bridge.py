@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from lifecycle.models import Scope, Token
-from lifecycle.sources.openclaw.setup import secrets
-from lifecycle.sources.openclaw.setup.config import Config
+from lifecycle.sources.openclaw.install import secrets
+from lifecycle.sources.openclaw.install.config import Config
 
 ID = "openclaw-web"
 ENTRY = ("plugins", "entries", ID)

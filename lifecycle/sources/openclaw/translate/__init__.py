@@ -6,36 +6,36 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lifecycle.sources.openclaw.translation import jobs, records, requests, runs, sends
-from lifecycle.sources.openclaw.translation.memory import Cursor, Gateway, Memory
-from lifecycle.sources.openclaw.translation.scribe import Scribe
+from lifecycle.sources.openclaw.translate import jobs, records, requests, runs, sends
+from lifecycle.sources.openclaw.translate.memory import Cursor, Gateway, Memory
+from lifecycle.sources.openclaw.translate.translator import Translator
 
 log = logging.getLogger(__name__)
 
 
-def translate(boot: str, batch: Iterable[Mapping[str, Any]], memory: Memory) -> Scribe:
+def translate(boot: str, batch: Iterable[Mapping[str, Any]], memory: Memory) -> Translator:
     """A record that was seen before is skipped. So is one that makes no sense, or it would hold up all the rest."""
-    scribe, cursor = Scribe(boot, memory), memory.get(Cursor, boot)
+    translator, cursor = Translator(boot, memory), memory.get(Cursor, boot)
     for fields in batch:
         try:
             record = records.RECORD.validate_python(fields)
             if record.seq > cursor.seq:
                 cursor.seq = record.seq
-                scribe.turn_to(record.seq, record.at)
-                _HANDLERS[record.hook](scribe, record)
+                translator.start_record(record.seq, record.at)
+                _HANDLERS[record.hook](translator, record)
         except ValidationError as error:
             fault = error.errors(include_input=False)[0]
             log.warning("Skipped a record from OpenClaw: %s: %s", ".".join(map(str, fault["loc"])), fault["msg"][:200])
-    return scribe
+    return translator
 
 
-def _heartbeat(scribe: Scribe, record: records.Heartbeat) -> None:
-    scribe.memory.get(Gateway).version = record.version
-    scribe.write("heartbeat", every=record.every, boot=scribe.boot)
-    sends.let_time_pass(scribe, record.every)
+def _heartbeat(translator: Translator, record: records.Heartbeat) -> None:
+    translator.memory.get(Gateway).version = record.version
+    translator.emit("heartbeat", every=record.every, boot=translator.boot)
+    sends.let_time_pass(translator, record.every)
 
 
-_HANDLERS: dict[str, Callable[[Scribe, Any], None]] = {
+_HANDLERS: dict[str, Callable[[Translator, Any], None]] = {
     "received": requests.receive,
     "prompt": requests.prompt,
     "session_ended": requests.end_session,
@@ -51,5 +51,5 @@ _HANDLERS: dict[str, Callable[[Scribe, Any], None]] = {
     "jobs": jobs.listed,
     "job": jobs.changed,
     "heartbeat": _heartbeat,
-    "stopping": lambda scribe, record: None,
+    "stopping": lambda translator, record: None,
 }
