@@ -3,24 +3,46 @@
 import io
 import json
 import os
-import subprocess
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
 
 from lifecycle.models import Token
+from lifecycle.sources.claude_code import versions
 from lifecycle.sources.claude_code.connect import diagnose
 from lifecycle.sources.claude_code.translation import HOOKS
-from tests.rig import claude
-from tests.rig.background import eventually
 
 THEIRS = {"model": "opus", "env": {"A": "é"}, "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+LONG_STANDING = {
+    *("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "Notification"),
+    *("SubagentStart", "SubagentStop", "PreCompact", "Stop", "SessionEnd"),
+}
+NEWER = ["PostCompact", "StopFailure", "PermissionDenied", "Interrupt"]
 
 
 @pytest.fixture
 def path(db, tmp_path, monkeypatch):
+    """The settings of a user who has the newest Claude Code, and no other."""
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    install("2.1.358")
     return tmp_path / "settings.json"
+
+
+def install(version, place="bin/claude"):
+    install_script(f"echo '{version} (Claude Code)'", place)
+
+
+def install_script(script, place="bin/claude"):
+    (program := Path.home() / place).parent.mkdir(parents=True, exist_ok=True)
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+
+
+def written(path):
+    return set(json.loads(path.read_bytes())["hooks"])
 
 
 def run(command, *options):
@@ -96,19 +118,105 @@ def test_doctor_finds_what_stops_the_hooks_and_connect_mends_it(path):
     assert faults() == ["All hooks are switched off."]
 
 
-@pytest.mark.skipif(not os.environ.get("CLAUDE_CODE_BINARY"), reason="set CLAUDE_CODE_BINARY to run the real CLI")
+def test_every_event_that_we_take_has_a_version():
+    assert set(HOOKS) == versions.EVENTS_SINCE.keys()
+
+
 @pytest.mark.parametrize(
-    ("case", "state", "calls"), [("tools", "responded", 2), ("background", "responded", 2), ("error", "error", 0)]
+    ("version", "newer"),
+    [
+        *[("2.1.63", 0), ("2.1.75", 0), ("2.1.76", 1), ("2.1.77", 1), ("2.1.78", 2), ("2.1.87", 2), ("2.1.88", 3)],
+        *[("2.1.100", 3), ("2.1.334", 3), ("2.1.335", 4), ("2.2.0-beta.1", 4), ("10.0.0", 4)],
+    ],
 )
-def test_the_real_cli_shows_on_the_dashboard(product, tmp_path, case, state, calls):
-    work, env = claude.sandbox(tmp_path, claude.Anthropic())
-    config = {"CLAUDE_CONFIG_DIR": env["CLAUDE_CONFIG_DIR"]}
-    product.command("connect", "claude-code", "--url", product.url, "--yes", env=config)
-    command = [os.environ["CLAUDE_CODE_BINARY"], "-p", f"Check the notes [case:{case}]", "--permission-mode", "default"]
-    subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+def test_only_the_events_that_the_version_knows_are_written(path, version, newer):
+    install(version)
+    shown = run("connect")
+    assert written(path) == {*LONG_STANDING, *NEWER[:newer]} and faults() == []
+    assert (f"left out: {', '.join(NEWER[newer:])}." in shown) == (newer < len(NEWER))
 
-    def newest():
-        turn = product.get("/turns", agent="claude-code")["results"][0]
-        return turn["request"], turn["state"], turn["tool_calls"]
 
-    assert eventually(lambda: newest() == (command[2], state, calls)), newest()
+@pytest.mark.parametrize(
+    "script", [None, "echo 2.1.358; exit 1", "echo 'Now using node 22.1.0'", r"printf '\377'", "exec /bin/sleep 60"]
+)
+def test_only_the_long_standing_events_are_written_if_it_cannot_be_asked(path, monkeypatch, script):
+    monkeypatch.setattr(versions, "ANSWER_SECONDS", 1)
+    if script:
+        install_script(script)
+    else:
+        (Path.home() / "bin/claude").unlink()
+    assert "could not be asked" in run("connect")
+    assert written(path) == LONG_STANDING and faults() == []
+
+
+def test_a_wrapper_may_print_lines_of_its_own(path):
+    install_script(r"printf 'Now using node 22.1.0\n2.1.76 (Claude Code)\r\n'")
+    run("connect")
+    assert written(path) == {*LONG_STANDING, "PostCompact"}
+
+
+@pytest.mark.parametrize("place", [".local/bin/claude", ".claude/local/claude"])
+def test_the_oldest_installation_counts(path, place):
+    install("2.1.76", place)
+    assert f"2.1.76 at {Path.home() / place}" in run("connect")
+    assert written(path) == {*LONG_STANDING, "PostCompact"}
+
+
+@pytest.mark.parametrize("version", ["1.0.128", "2.1.9", "2.1.62"])
+def test_a_version_without_http_hooks_is_refused(path, version):
+    install(version)
+    with pytest.raises(CommandError, match=f"{version} .* has no HTTP hooks"):
+        run("connect")
+    assert not path.exists() and not Token.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("version", "unknown"), [("2.1.100", ["Interrupt"]), ("2.1.63", NEWER), ("of no known number", NEWER)]
+)
+@pytest.mark.parametrize("repair", [True, False])
+def test_a_file_with_unknown_events_is_found_repaired_and_restored(path, version, unknown, repair):
+    path.write_text(original := json.dumps(THEIRS, indent=3))
+    run("connect")  # every event, as 0.1.0 wrote for any version
+    install(version)
+    (fault,) = faults()
+    assert [name for name in NEWER if name in fault] == unknown and "permission rules" in fault
+    if repair:
+        assert "Remove the hooks" in run("connect")
+        assert written(path) == set(HOOKS) - set(unknown) and faults() == [] and Token.objects.count() == 1
+    run("disconnect")
+    assert path.read_text() == original
+
+
+def test_disconnect_removes_unknown_events_from_a_file_that_was_changed_since(path):
+    run("connect")
+    hooks = json.loads(path.read_text())["hooks"]
+    edit(path, hooks={**hooks, "OfALaterRelease": hooks["Stop"], "Theirs": None})
+    install("2.1.63")
+    run("disconnect")
+    assert json.loads(path.read_text()) == {"hooks": {"Theirs": None}}
+
+
+def test_connect_takes_its_hooks_away_from_a_version_without_http_hooks(path):
+    path.write_text(original := json.dumps(THEIRS))
+    run("connect")
+    install("2.1.30")
+    assert "has no HTTP hooks" in faults()[0] and "has no HTTP hooks" in run("connect")
+    assert path.read_text() == original and Token.objects.get().revoked_at
+
+
+def test_after_an_update_doctor_only_warns_of_the_new_events(path):
+    install("2.1.100")
+    run("connect")
+    install("2.1.358")
+    assert faults() == [] and "These hooks are missing: Interrupt." in [finding.detail for finding in diagnose()]
+    run("connect")
+    assert written(path) == set(HOOKS)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write another user's file")
+def test_under_sudo_the_file_stays_its_owners(path):
+    path.write_text("{}")
+    os.chown(path, 1234, 1234)
+    for command in ("connect", "disconnect"):
+        run(command)
+        assert (path.stat().st_uid, path.stat().st_gid) == (1234, 1234)

@@ -1,7 +1,8 @@
 """`connect claude-code`, `disconnect claude-code`, and what `doctor` checks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from lifecycle import clock
@@ -9,12 +10,15 @@ from lifecycle.core.text import duration
 from lifecycle.findings import Finding
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan
-from lifecycle.sources.claude_code import settings_file
+from lifecycle.sources.claude_code import settings_file, versions
 from lifecycle.sources.claude_code.settings_file import ALLOWED_URLS, ROUTE, Settings
-from lifecycle.sources.claude_code.translation import AGENT, HOOKS
+from lifecycle.sources.claude_code.translation import AGENT
+from lifecycle.sources.claude_code.versions import HTTP_HOOKS_SINCE, Installation
 
 SUBJECT = "Claude Code"
 CONNECT = "Run `openclaw-web connect claude-code`."
+PUT_ON_PATH = "Make `claude --version` work in this shell"
+RISK = "An unknown hook can make it ignore the whole file, permission rules included, or stop at a warning."
 NOTES = (
     "The hooks hold a token, so only you will be able to read the file. Keep it out of shared dotfiles.",
     "While openclaw-web is not running, Claude Code carries on, but shows a line for each hook that fails.",
@@ -24,14 +28,22 @@ NOTES = (
 def plan_connect(url: str) -> Plan:
     path, url = settings_file.location(), url + ROUTE
     settings, changes = settings_file.read(path), []
+    claude, hooks = versions.installed(), settings_file.our_hooks(settings)
+    if not claude.events:
+        advice = f"{_too_old(claude)} Update it, and connect again."
+        if hooks:
+            return replace(plan_disconnect(), notes=[advice])
+        raise ConnectError(advice)
     secret, new_token = _secret(settings), None
     if not _token(settings):
         new_token = Token(scope=Scope.INGEST)
         secret = new_token.generate()
         changes.append(f"Create an ingest token for the source {AGENT}")
-    if (wanted := settings_file.with_hooks(settings, url, secret)) != settings:
-        verb = "Renew the" if settings_file.our_hooks(settings) else "Add"
-        changes.append(f"{verb} HTTP hooks in {path}, which post to {url}: {', '.join(HOOKS)}")
+    if unknown := [name for name in hooks if name not in claude.events]:
+        changes.append(f"Remove the hooks that {_does_not_know(claude)}: {', '.join(unknown)}")
+    if (wanted := settings_file.with_hooks(settings, url, secret, claude.events)) != settings:
+        verb = "Renew the" if hooks else "Add"
+        changes.append(f"{verb} HTTP hooks in {path}, which post to {url}: {', '.join(claude.events)}")
     if not settings_file.allows(settings, url):
         changes.append(f"Add that address to {ALLOWED_URLS}")
 
@@ -42,10 +54,10 @@ def plan_connect(url: str) -> Plan:
             new_token.source = Source.objects.get_or_create(name=AGENT)[0]
             new_token.save()
 
-    notes = [*NOTES * bool(changes), *(f"{fault.detail} {fault.fix}" for fault in _switched_off(path, settings))]
-    return Plan(
-        changes, apply, notes, ["Start a Claude Code session: its turns show on the dashboard."] * bool(changes)
-    )
+    notes = [*_left_out(claude), *(f"{fault.detail} {fault.fix}" for fault in _switched_off(path, settings))]
+    if not changes:
+        return Plan([], apply, notes)
+    return Plan(changes, apply, [*NOTES, *notes], ["Start a Claude Code session: its turns show on the dashboard."])
 
 
 def plan_disconnect() -> Plan:
@@ -78,8 +90,7 @@ def diagnose() -> Iterator[Finding]:
         return
     url, token = next(iter(hooks.values()))["url"], _token(settings)
     yield from _switched_off(path, settings)
-    if missing := [name for name in HOOKS if name not in hooks]:
-        yield Finding(SUBJECT, f"These hooks are missing: {', '.join(missing)}.", CONNECT)
+    yield from _check_events(path, hooks.keys(), versions.installed())
     if not settings_file.allows(settings, url):
         yield Finding(SUBJECT, f"{ALLOWED_URLS} blocks the hooks.", CONNECT)
     if not token:
@@ -89,6 +100,40 @@ def diagnose() -> Iterator[Finding]:
     else:
         fix = f"Start a session and send a prompt. If nothing shows, check that this service is at {url}."
         yield Finding(SUBJECT, "No hook has arrived yet.", fix, serious=False)
+
+
+def _check_events(path: Path, written: Collection[str], claude: Installation) -> Iterator[Finding]:
+    if not claude.events:
+        fix = "Update Claude Code, or run `openclaw-web disconnect claude-code`."
+        yield Finding(SUBJECT, f"{_too_old(claude)} {path} has ours. {RISK}", fix)
+        return
+    if unknown := [name for name in written if name not in claude.events]:
+        detail = f"{path} has hooks that {_does_not_know(claude)}: {', '.join(unknown)}. {RISK}"
+        yield Finding(SUBJECT, detail, CONNECT if claude.version else f"{PUT_ON_PATH}, if you can. {CONNECT}")
+    if missing := [name for name in claude.events if name not in written]:
+        # Updating Claude Code brings new events, and the hooks that were written before still work.
+        serious = any(name in versions.events_of(HTTP_HOOKS_SINCE) for name in missing)
+        yield Finding(SUBJECT, f"These hooks are missing: {', '.join(missing)}.", CONNECT, serious)
+
+
+def _left_out(claude: Installation) -> Iterator[str]:
+    names = ", ".join(name for name in versions.EVENTS_SINCE if name not in claude.events)
+    if not claude.version:
+        yield (
+            f"Claude Code could not be asked for its version, so these newer hooks are left out: {names}. "
+            f"{PUT_ON_PATH}, and connect again to add them. "
+            f"The rest need version {versions.dotted(HTTP_HOOKS_SINCE)} or later. {RISK}"
+        )
+    elif names:
+        yield f"{claude} does not know these hooks, so they are left out: {names}. Connect again after you update it."
+
+
+def _too_old(claude: Installation) -> str:
+    return f"{claude} has no HTTP hooks, which came with {versions.dotted(HTTP_HOOKS_SINCE)}."
+
+
+def _does_not_know(claude: Installation) -> str:
+    return f"{claude} does not know" if claude.version else "Claude Code may not know, as its version is unknown"
 
 
 def _switched_off(path: Path, settings: Settings) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -46,8 +47,9 @@ def read(path: Path) -> Settings:
 
 
 def our_hooks(settings: Settings) -> dict[str, dict[str, Any]]:
-    events = settings.get("hooks") or {}
-    return {name: hook for name in HOOKS for group in events.get(name, []) for hook in _hooks(group) if _is_ours(hook)}
+    """Our hook for each event that has one, whichever release wrote it."""
+    events = {name: groups for name, groups in (settings.get("hooks") or {}).items() if isinstance(groups, list)}
+    return {name: hook for name in events for group in events[name] for hook in _hooks(group) if _is_ours(hook)}
 
 
 def allows(settings: Settings, url: str) -> bool:
@@ -55,13 +57,14 @@ def allows(settings: Settings, url: str) -> bool:
     return not isinstance(patterns, list) or any(url == p or fnmatchcase(url, str(p)) for p in patterns)
 
 
-def with_hooks(settings: Settings, url: str, secret: str) -> Settings:
+def with_hooks(settings: Settings, url: str, secret: str, names: Collection[str]) -> Settings:
+    """The settings with our hook for each of the named events, and for no other."""
     hook = {"type": "http", "url": url, "timeout": TIMEOUT_SECONDS, "headers": {"Authorization": f"Bearer {secret}"}}
-    if our_hooks(settings) == dict.fromkeys(HOOKS, hook) and allows(settings, url):
+    if our_hooks(settings) == dict.fromkeys(names, hook) and allows(settings, url):
         return settings
     changed = without_hooks(settings)
     events = changed["hooks"] = changed.get("hooks") or {}
-    for name in HOOKS:
+    for name in names:
         events.setdefault(name, []).append({"hooks": [hook]})
     if not allows(changed, url):
         changed[ALLOWED_URLS].append(url)
@@ -97,7 +100,7 @@ def write(path: Path, settings: Settings) -> None:
 def restore(path: Path, url: str, secret: str) -> None:
     current, original = read(path), _original(path)
     cleaned = without_hooks(current)
-    if original.exists() and current == with_hooks(read(original), url, secret):
+    if original.exists() and current == with_hooks(read(original), url, secret, our_hooks(current)):
         _replace(path, original.read_bytes(), original.stat().st_mode)
     elif cleaned or original.exists():
         _replace(path, _as_written(path, cleaned), path.stat().st_mode)
@@ -123,6 +126,8 @@ def _replace(path: Path, content: bytes, mode: int) -> None:
     with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as file:
         file.write(content)
     Path(file.name).chmod(mode)
+    if target.exists() and os.geteuid() == 0:  # under sudo, or its owner could no longer read their own rules
+        os.chown(file.name, target.stat().st_uid, target.stat().st_gid)
     Path(file.name).replace(target)
 
 
