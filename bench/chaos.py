@@ -1,6 +1,6 @@
 """Runs turns while killing processes and spoiling Discord's answers, then judges by what the chat shows.
 
-python -m bench.chaos [--turns 1000] [--seed 1] [--size embedded|scaled] [--without nonce|sweep]
+python -m bench.chaos [--turns 1000] [--seed 1] [--size embedded|scaled] [--without nonce|periodic]
 """
 
 import argparse

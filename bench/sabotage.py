@@ -18,14 +18,14 @@ def without_nonces():
     attempts._nonce = lambda delivery: secrets.token_hex(8)
 
 
-def without_the_sweep():
-    from lifecycle.background import sweeps
-    from narration import dispatch
+def without_periodic_checks():
+    from lifecycle.work import schedule
+    from narration import tasks
 
-    sweeps.registered[:] = [entry for entry in sweeps.registered if entry.look is not dispatch.find_overlooked]
+    schedule.registered[:] = [entry for entry in schedule.registered if entry.check is not tasks.enqueue_overdue]
 
 
-SAFEGUARDS = {"nonce": without_nonces, "sweep": without_the_sweep}
+SAFEGUARDS = {"nonce": without_nonces, "periodic": without_periodic_checks}
 
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "openclaw_web.settings"

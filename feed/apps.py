@@ -7,10 +7,5 @@ class FeedConfig(AppConfig):
     name = "feed"
 
     def ready(self) -> None:
-        for module in (
-            "activity_channel.posting",
-            "live.relay",
-            "sign_in.deactivation",
-            "webhooks.calls",
-        ):  # each registers receivers, tasks or sweeps
+        for module in ("live.relay", "sign_in.deactivation"):  # each registers receivers
             import_module(f"feed.{module}")

@@ -4,13 +4,9 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from celery import shared_task
-from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
-from lifecycle import clock, ledger
-from lifecycle.background.nudges import nudge
-from lifecycle.background.sweeps import sweep
+from lifecycle import ledger
 from lifecycle.core import truth
 from lifecycle.core.states import OPEN, DeliveryState, JobState
 from lifecycle.models import Activity, Delivery, Event, Job, JobRun, Memo, Turn
@@ -19,17 +15,6 @@ ROWS_AT_ONCE = 500
 TURNS_AT_ONCE = 25
 
 _IN_PROGRESS = Q(state=DeliveryState.PENDING) | Q(due_at__isnull=False)
-
-
-@sweep(every=3600)
-def prune_hourly(now: datetime) -> None:
-    nudge(prune, after=10)
-
-
-@shared_task
-def prune() -> None:
-    if settings.RETENTION_DAYS and prune_some(clock.now(), timedelta(days=settings.RETENTION_DAYS)):
-        nudge(prune, after=0.2)
 
 
 def prune_some(now: datetime, keep: timedelta) -> int:

@@ -1,6 +1,7 @@
 """How `lifecycle` tells the packages above it that something was committed."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from django.db.transaction import on_commit
 from django.dispatch import Signal
@@ -16,10 +17,11 @@ class Change:
     undescribed: bool = False  # a channel was seen whose name and parent we do not know
     activity: bool = False
     narrated: bool = False  # a draft has new words to show
+    narrate_at: datetime | None = None  # when the utility model is next to be asked
     sendable: bool = False  # a delivery became due
 
 
-# Sent with `change`, on the writer's thread and inside its request: receivers only nudge.
+# Sent with `change`, on the writer's thread and inside its request: receivers only enqueue tasks.
 changed = Signal()
 
 

@@ -8,13 +8,12 @@ from typing import Any
 from django.db.models import QuerySet
 
 from lifecycle import db, ledger
-from lifecycle.background import batches
-from lifecycle.background.sweeps import sweep
 from lifecycle.core import facts, verdict
 from lifecycle.core.states import OPEN, WORKING, TurnState
 from lifecycle.ledger import Ledger, deliveries, health, jobs
 from lifecycle.models import Delivery, Job, Pulse, Source, Turn
 from lifecycle.models.setup import DEAF_AFTER
+from lifecycle.work import batches
 
 AT_ONCE = 200
 PULSE_EVERY = timedelta(seconds=1)
@@ -22,7 +21,6 @@ PULSE_EVERY = timedelta(seconds=1)
 CATCH_UP = timedelta(seconds=15)
 
 
-@sweep(every=0.5, needs_ears=True)
 def patrol(now: datetime) -> None:
     _take_pulse(now)
     for pk in Source.objects.filter(due_at__lte=now).values_list("pk", flat=True):

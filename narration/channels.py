@@ -1,15 +1,12 @@
 """Learns what people call a channel and, for a thread, whose settings it inherits."""
 
 import asyncio
-from datetime import timedelta
-
-from celery import shared_task
+from datetime import datetime, timedelta
 
 from lifecycle import clock, db
-from lifecycle.background import network
-from lifecycle.background.nudges import nudge
 from lifecycle.core.events import Chat
 from lifecycle.models import Channel
+from lifecycle.work import network
 from narration import platforms
 from narration.core.calls import Call, PlatformError
 from narration.pacing import pacing
@@ -20,9 +17,8 @@ AT_ONCE = 5
 REST = timedelta(seconds=0.5)
 
 
-@shared_task
-def describe_channels() -> None:
-    """After a passing fault, a channel's next message asks again."""
+def describe_due() -> datetime | None:
+    """Look up a few channels, and return when to go on. After a passing fault, a channel's next message asks again."""
     now, asking = clock.now(), {}
     with db.transaction(), pacing(now) as pacer:
         unknown = Channel.objects.filter(described=False, ask_at__lte=now).select_for_update(skip_locked=True)
@@ -43,7 +39,8 @@ def describe_channels() -> None:
                     name=row.name or info.name[:255], parent=info.parent, described=True
                 )
     if len(rows) == AT_ONCE or len(asking) < len(rows):
-        nudge(describe_channels, at=now + REST)
+        return now + REST
+    return None
 
 
 async def _describe(chats: list[tuple[Platform, Chat]]) -> list[ChatInfo | None]:

@@ -1,22 +1,20 @@
 """Tells someone who mentions a bot while its agent is down, since the agent cannot."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import astuple
 from datetime import datetime, timedelta
 from functools import partial
 
-from celery import shared_task
 from django.db.models import Exists, OuterRef, Q
 
 from lifecycle import clock, db
-from lifecycle.background import network
-from lifecycle.background.nudges import nudge
-from lifecycle.background.sweeps import sweep
 from lifecycle.core.events import Chat
 from lifecycle.core.states import DeliveryKind, TurnState
 from lifecycle.ledger import deliveries
 from lifecycle.models import Delivery, Message, Source, Turn
+from lifecycle.work import network
 from narration import platforms
 from narration.core.calls import Call
 from narration.pacing import pacing
@@ -26,14 +24,14 @@ log = logging.getLogger(__name__)
 
 NOTICE = "⚠️ The agent is offline and has not seen your message. Please ask again when it is back."
 RECONNECT_AFTER = timedelta(minutes=5)
-# An agent that has only just died is not yet known to be down.
-SECOND_LOOK_SECONDS = 6
+
+# Takes the platform, the variable that holds the bot's token, and the mention. It is called on the network loop.
+OnMention = Callable[[str, str, Mention], None]
 
 _listening: dict[Platform, tuple[Future[None], datetime]] = {}
 
 
-@sweep(every=2, needs_ears=True)
-def keep_listening(now: datetime) -> None:
+def keep_listening(now: datetime, on_mention: OnMention) -> None:
     """Connect each bot, once a source whose death we could detect has answered someone whom we could tell."""
     answered = Turn.objects.filter(source=OuterRef("pk"), state=TurnState.RESPONDED)
     if not Source.objects.filter(Exists(answered), beat_seconds__isnull=False).exists():
@@ -48,7 +46,7 @@ def keep_listening(now: datetime) -> None:
         with db.transaction(), pacing(now) as pacer:
             too_often = pacer.take(bot, Chat(platform=platform, channel="gateway"), Call.LISTEN)
         if not too_often:
-            _listening[bot] = network.start(_listen(bot, platform)), now
+            _listening[bot] = network.start(_listen(bot, platform, on_mention)), now
 
 
 def stop_listening() -> None:
@@ -56,33 +54,30 @@ def stop_listening() -> None:
         _listening.popitem()[1][0].cancel()
 
 
-@shared_task
-def answer_for_the_absent(platform: str, variable: str, heard: tuple[str, str, str, bool], look: int) -> None:
-    """Who may talk to the agent is its gateway's decision, so we speak only where it has answered this person."""
-    channel, message, sender, direct = heard
+def answer_if_down(platform: str, variable: str, mention: Mention) -> bool:
+    """Tell the sender if the agent is down. Return whether they are left waiting on an agent that seems to be up.
+
+    Who may talk to the agent is its gateway's decision, so we speak only where it has answered this person.
+    """
+    channel, message, sender, direct = astuple(mention)
     here = Q(channel=DIRECT + sender) | Q(channel=channel) if direct else Q(channel=channel) | Q(thread=channel)
     answered = Turn.objects.filter(here, platform=platform, state=TurnState.RESPONDED, messages__sender=sender)
     latest = answered.select_related("source").order_by("-pk")[:20]
     turn = next((turn for turn in latest if platforms.token_variable(platform, turn.account) == variable), None)
     if turn is None or Message.objects.filter(key=message, turn__platform=platform).exists():
-        return
+        return False
     if not (down_since := turn.source.down_since):
-        if look == 1:
-            nudge(answer_for_the_absent, platform, variable, tuple(heard), 2, after=SECOND_LOOK_SECONDS)
-        return
+        return True
     key = f"absent {turn.source_id} {down_since:%Y%m%d%H%M%S%f} {channel} {sender}"
     with db.transaction(key):
         if not Delivery.objects.filter(key=key, source=None).exists():
             chat = Chat(platform=platform, channel=channel, account=turn.account)
             deliveries.post(chat, DeliveryKind.NOTICE, NOTICE, clock.now(), key=key, reply_to=message)
+    return False
 
 
-async def _listen(bot: Platform, platform: str) -> None:
+async def _listen(bot: Platform, platform: str, on_mention: OnMention) -> None:
     try:
-        await bot.listen(partial(_heard, platform, bot.token_variable))
+        await bot.listen(partial(on_mention, platform, bot.token_variable))
     except Exception as error:
         log.warning("Cannot listen for mentions on %s: %s", bot.title, error)
-
-
-def _heard(platform: str, variable: str, mention: Mention) -> None:
-    nudge(answer_for_the_absent, platform, variable, astuple(mention), 1, after=0.2)

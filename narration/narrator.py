@@ -1,14 +1,13 @@
 """Asks the utility model about a turn. No thread waits for its answer, so a slow model holds up nothing."""
 
 import logging
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
-from celery import shared_task
-
 from lifecycle import clock, db, signals
-from lifecycle.background import batches, network
-from lifecycle.background.nudges import nudge
+from lifecycle.work import batches, network
 from narration import utility_model
 from narration.core import narrating
 from narration.models import Draft
@@ -21,19 +20,20 @@ log = logging.getLogger(__name__)
 
 AT_ONCE = 100
 
+# Takes the arguments of `record_answer`. It is called on the network loop, which must not use the database.
+OnAnswer = Callable[[int, int, str], None]
 
-@shared_task
-def narrate() -> None:
+
+def ask_due(on_answer: OnAnswer) -> datetime | None:
+    """Ask about each turn that is due, and return when the next one is."""
     now = clock.now()
     due = Draft.objects.filter(narrate_at__lte=now).order_by("narrate_at").values_list("pk", flat=True)
-    batches.handle(list(due[:AT_ONCE]), _ask_about, _put_off)
+    batches.handle(list(due[:AT_ONCE]), partial(_ask_about, on_answer), _put_off)
     upcoming = Draft.objects.filter(narrate_at__isnull=False).order_by("narrate_at")
-    if next_due := upcoming.values_list("narrate_at", flat=True).first():
-        nudge(narrate, at=next_due)
+    return upcoming.values_list("narrate_at", flat=True).first()
 
 
-@shared_task
-def keep_narration(turn_id: int, number: int, text: str) -> None:
+def record_answer(turn_id: int, number: int, text: str) -> None:
     """An empty text is a failed request."""
     now = clock.now()
     with staged([turn_id], now) as stages:
@@ -46,7 +46,7 @@ def keep_narration(turn_id: int, number: int, text: str) -> None:
                 _show(stage, now)
 
 
-def _ask_about(turn_ids: list[int]) -> None:
+def _ask_about(on_answer: OnAnswer, turn_ids: list[int]) -> None:
     now, asking = clock.now(), []
     with staged(turn_ids, now) as stages:
         for stage in stages:
@@ -57,10 +57,11 @@ def _ask_about(turn_ids: list[int]) -> None:
                     _show(stage, now)
     for model, turn, number in asking:
         try:
-            network.start(_ask(model.client(), model.name, narrating.prompt(turn.request, turn.facts), turn.pk, number))
+            prompt = narrating.prompt(turn.request, turn.facts)
+            network.start(_ask(model.client(), model.name, prompt, partial(on_answer, turn.pk, number)))
         except (LookupError, ValueError) as error:
             log.warning("The utility model %s cannot be asked: %s", model.name, error)
-            nudge(keep_narration, turn.pk, number, "")
+            on_answer(turn.pk, number, "")
 
 
 def _show(stage: Stage, now: datetime) -> None:
@@ -74,10 +75,10 @@ def _put_off(turn_id: int) -> None:
         Draft.objects.filter(pk=turn_id).update(narrate_at=clock.now() + batches.PUT_OFF_FOR)
 
 
-async def _ask(client: "AsyncOpenAI", model: str, prompt: list[dict[str, str]], turn_id: int, number: int) -> None:
+async def _ask(client: "AsyncOpenAI", model: str, prompt: list[dict[str, str]], done: Callable[[str], None]) -> None:
     text = ""
     try:
         text = narrating.clean(await utility_model.complete(client, model, prompt))
     except Exception as error:  # whatever a stranger's server does, the draft falls back to tool lines
         log.warning("The utility model %s failed: %s: %.200s", model, type(error).__name__, error)
-    nudge(keep_narration, turn_id, number, text)
+    done(text)

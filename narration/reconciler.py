@@ -5,10 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from celery import shared_task
-
 from lifecycle import clock, db, signals
-from lifecycle.background.nudges import nudge
 from lifecycle.core.events import Chat
 from lifecycle.models import Delivery, Turn
 from narration import lookup, rounds
@@ -16,7 +13,6 @@ from narration.core import copies, reconciling
 from narration.core.calls import Call, Failure, PlatformError
 from narration.core.reconciling import Plan, Step
 from narration.models import Draft
-from narration.narrator import narrate
 from narration.pacing import Pacer, pacing
 from narration.platforms.base import Outgoing, Platform
 from narration.rounds import Result, Rounds
@@ -76,9 +72,8 @@ class Reconciler(Rounds[Attempt]):
                     stage.draft.due_at += _AFTER_ANSWERS
                 elif stage.draft.due_at == now and (attempt := _begin(stage, plan, pacer)):
                     begun[stage.draft] = attempt
-            signals.announce(signals.Change(restyled=set(finished)))
-        if narrate_at := min(filter(None, (stage.draft.narrate_at for stage in stages)), default=None):
-            nudge(narrate, at=narrate_at)
+        narrate_at = min(filter(None, (stage.draft.narrate_at for stage in stages)), default=None)
+        signals.announce(signals.Change(restyled=set(finished), narrate_at=narrate_at))
         return begun
 
     async def make(self, attempt: Attempt) -> Result:
@@ -100,12 +95,6 @@ class Reconciler(Rounds[Attempt]):
 
 
 reconciler = Reconciler()
-
-
-@shared_task
-def reconcile() -> None:
-    if next_due := reconciler.run():
-        nudge(reconcile, at=next_due)
 
 
 def _urgency(plan: Plan) -> int:

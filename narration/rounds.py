@@ -21,8 +21,8 @@ from django.db import close_old_connections
 from django.db.models import Value
 
 from lifecycle import clock, db
-from lifecycle.background import batches, network
 from lifecycle.models import Delivery
+from lifecycle.work import batches, network
 from narration import platforms
 from narration.core.calls import PlatformError, Posted
 from narration.models import Draft

@@ -4,10 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
 
-from celery import shared_task
-
 from lifecycle import clock, db, ledger
-from lifecycle.background.nudges import nudge
 from lifecycle.core.events import Chat
 from lifecycle.core.states import SPOKEN_BY_AGENT
 from lifecycle.ledger import Ledger, deliveries
@@ -58,12 +55,6 @@ class Sender(Rounds[Attempt]):
 
 
 sender = Sender()
-
-
-@shared_task
-def deliver() -> None:
-    if next_due := sender.run():
-        nudge(deliver, at=next_due)
 
 
 class _Lines:

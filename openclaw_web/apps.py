@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.utils.module_loading import autodiscover_modules
 
 
 class ProjectConfig(AppConfig):
@@ -8,3 +9,4 @@ class ProjectConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("openclaw_web.celery")
+        autodiscover_modules("tasks")  # in every process, since these also hold receivers and periodic checks

@@ -1,37 +1,38 @@
-"""Sockets go to Channels. Plain requests go to Django on lasting threads, each of which keeps its connection."""
+"""The entry point for any ASGI server, such as `uvicorn openclaw_web.asgi:application`."""
 
-import io
-from collections.abc import Iterable
+import asyncio
 from typing import Any
 
-from a2wsgi import WSGIMiddleware
-from channels.routing import ProtocolTypeRouter, URLRouter
-from django.core.handlers.wsgi import WSGIHandler
-from django.urls import path, re_path
+from openclaw_web import startup
 
-from feed.api.socket import FeedConsumer
-from feed.pages.socket import PageConsumer
-from lifecycle.api.parsing import MAX_BODY
-from lifecycle.api.presence import PresenceConsumer
+startup.load_django()
 
-REQUEST_THREADS = 12
+from django.conf import settings  # noqa: E402
 
-_django = WSGIHandler()
+from openclaw_web.routing import router  # noqa: E402
+from openclaw_web.runtime import Runtime  # noqa: E402
+
+# Without Redis, no other process could be the worker.
+runtime = Runtime(web=True, worker=not settings.REDIS_URL)
 
 
-def _handle(environ: Any, start_response: Any) -> Iterable[bytes]:
-    if "HTTP_TRANSFER_ENCODING" in environ:  # Django reads no further than the stated length, and this has none
-        body = environ["wsgi.input"].read(MAX_BODY + 1)
-        environ.update({"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))})
-    return _django(environ, start_response)
+async def application(scope: Any, receive: Any, send: Any) -> None:
+    if scope["type"] == "lifespan":
+        await _lifespan(receive, send)
+        return
+    if not runtime.started:  # Daphne sends no lifespan events
+        await asyncio.to_thread(runtime.start)
+    await router(scope, receive, send)
 
 
-_sockets: list[Any] = [
-    re_path("^ws/pages/(?P<path>.*)$", PageConsumer.as_asgi()),  # type: ignore[arg-type]
-    path("ws/v1/feed", FeedConsumer.as_asgi()),  # type: ignore[arg-type]
-    path("ws/v1/presence", PresenceConsumer.as_asgi()),  # type: ignore[arg-type]
-]
-
-application = ProtocolTypeRouter(
-    {"http": WSGIMiddleware(_handle, workers=REQUEST_THREADS), "websocket": URLRouter(_sockets)}
-)
+async def _lifespan(receive: Any, send: Any) -> None:
+    await receive()
+    try:
+        await asyncio.to_thread(runtime.start)
+    except Exception as error:  # if it were raised, the server would take it that we do not support lifespan events
+        await send({"type": "lifespan.startup.failed", "message": str(error)})
+        return
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await asyncio.to_thread(runtime.stop)
+    await send({"type": "lifespan.shutdown.complete"})

@@ -1,51 +1,31 @@
-"""The Celery app. Tasks are hints about rows in the database, so none has a result, a retry or an acknowledgement."""
+"""The Celery app. Tasks are hints about rows in the database, so none has a result or a retry."""
 
 import logging
-import threading
-from queue import Empty
 from typing import Any
 
 from celery import Celery, signals
 from django.conf import settings
 from django.db import close_old_connections
-from kombu.transport import memory
+
+from openclaw_web import startup
 
 # Threads start only when needed, and spend their time waiting for the network.
 THREADS = 64
+# How late the worker may see a message on `memory://`, or a delayed task's time.
+POLL_SECONDS = 0.01
 
-_put = threading.Event()
+startup.load_settings()
 
+_REDIS_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5}
 
-class _WakingChannel(memory.Channel):
-    def _put(self, queue: str, message: object, **kwargs: Any) -> None:
-        super()._put(queue, message, **kwargs)
-        _put.set()
-
-
-class WakingTransport(memory.Transport):
-    """`memory://`, but the worker sleeps until there is a message instead of polling for one."""
-
-    Channel = _WakingChannel
-
-    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
-        assert self.cycle
-        while True:
-            _put.clear()
-            try:
-                self.cycle.get(self._deliver)
-            except Empty:
-                if not _put.wait(timeout):
-                    raise TimeoutError from None
-            else:
-                return
-
-
-app = Celery("openclaw_web", fixups=[])
+app = Celery("openclaw_web", fixups=[])  # Django's fixup would close the database connection around every task
 app.conf.update(
+    beat_scheduler="celery.beat:Scheduler",  # the default keeps a file in the working directory
     broker_url=settings.REDIS_URL or "memory://localhost",
-    broker_transport=None if settings.REDIS_URL else f"{__name__}:WakingTransport",
-    broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5},
+    broker_transport_options=_REDIS_OPTIONS if settings.REDIS_URL else {"polling_interval": POLL_SECONDS},
     broker_connection_max_retries=None,
+    imports=["openclaw_web.runtime"],
+    result_expires=None,
     task_default_queue="openclaw-web",
     task_ignore_result=True,
     task_publish_retry=False,
@@ -54,8 +34,14 @@ app.conf.update(
     worker_prefetch_multiplier=0,
     worker_enable_remote_control=False,
     worker_disable_rate_limits=True,
+    worker_timer_precision=POLL_SECONDS,
 )
 app.set_default()
+
+
+@signals.import_modules.connect
+def _load_django(**_: Any) -> None:
+    startup.load_django()
 
 
 @signals.task_postrun.connect

@@ -1,14 +1,11 @@
 """The `openclaw-web` command."""
 
-import os
 import sys
 
-import django
-from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from feed.demo import isolation
-from openclaw_web import __version__
+from openclaw_web import __version__, startup
 
 USAGE = """\
 Usage: openclaw-web COMMAND [--help]
@@ -35,9 +32,5 @@ def main() -> None:
         return
     if sys.argv[1] == "serve" and "--demo" in sys.argv and not {"-h", "--help"} & set(sys.argv):
         isolation.enter()
-    os.environ["DJANGO_SETTINGS_MODULE"] = "openclaw_web.settings"
-    try:
-        django.setup()
-    except ImproperlyConfigured as error:
-        sys.exit(f"openclaw-web: {error}")
+    startup.load_django()
     execute_from_command_line(["openclaw-web", *sys.argv[1:]])

@@ -1,5 +1,6 @@
-"""Starts and stops the threads that every process has beside its main job."""
+"""The threads that a process runs beside its main job."""
 
+import contextlib
 import gc
 import logging
 import os
@@ -7,47 +8,116 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from celery import beat, signals
 from celery.worker import state
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import connection
 
 from feed.demo import isolation
-from lifecycle.background import nudges, sweeps
-from narration import dispatch, listener, rounds
+from lifecycle.management.base import migrate
+from lifecycle.work import queue, schedule
+from narration import listener, platforms, rounds
+from narration.utility_model import UtilityModel
 from openclaw_web.celery import app
 
 DRAIN_SECONDS = 3
-
-_stopping = threading.Event()
-
-
-def start(*, serving: bool, working: bool) -> None:
-    gc.freeze()  # what is loaded by now stays for good, and need not be looked at in every collection
-    gc.set_threshold(20_000)
-    sys.setswitchinterval(0.001)  # every query gives up the GIL, and by default waits up to 5 ms to get it back
-    _spawn("nudges", nudges.dispatch_forever)
-    _spawn("sweeps", lambda: sweeps.run_until(_stopping, serving=serving))
-    if working:
-        worker = app.WorkController(
-            without_gossip=True, without_mingle=True, without_heartbeat=True, use_eventloop=False
-        )
-        _spawn("worker", worker.start)
-        _spawn("warm-up", dispatch.warm_up)
+WORKER_STOP_SECONDS = 6
+NEEDS_REDIS = "A separate worker needs REDIS_URL. Without it, `serve` has a worker of its own."
 
 
-def stop() -> NoReturn:
-    """Give calls in flight a moment to land and be recorded. The rest waits in the database for the next process."""
-    _stopping.set()
+class Runtime:
+    """One for each process. A `web` process receives events, and one with a `worker` runs Celery's in a thread."""
+
+    def __init__(self, *, web: bool, worker: bool) -> None:
+        self.web, self.worker = web, worker
+        self.started = False
+        self._starting = threading.Lock()
+        self._stopping = threading.Event()
+        self._worker_thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Bring the database up to date and start the threads. A second call does nothing."""
+        with self._starting:
+            if self.started:
+                return
+            migrate()
+            connection.close()
+            _tune_interpreter()
+            _spawn("publisher", lambda: queue.publish_until(self._stopping))
+            _spawn("periodic", lambda: schedule.run_until(self._stopping, web=self.web))
+            if self.web:
+                _spawn("beat", _run_beat)
+            if self.worker:
+                self._worker_thread = _spawn("worker", _run_worker)
+                _spawn("warm-up", _warm_up)
+            self.started = True
+
+    def stop(self) -> None:
+        """Drain, and then end the threads."""
+        _drain()
+        self._stopping.set()
+        if self._worker_thread:
+            # The exit code. Celery's own signal handlers stop a worker this way.
+            state.should_stop = 0  # type: ignore[assignment]
+            self._worker_thread.join(WORKER_STOP_SECONDS)
+
+    def exit(self) -> NoReturn:
+        """Drain, and then end the process at once."""
+        _drain()
+        isolation.leave()
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(0)  # the interpreter would wait for every worker thread, however stuck
+
+
+@signals.celeryd_init.connect
+def _run_beside_celery_command(**_: Any) -> None:
+    """Start a runtime in `celery -A openclaw_web worker`, whose main thread is the worker."""
+    if not settings.REDIS_URL:
+        sys.exit(f"openclaw-web: {NEEDS_REDIS}")
+    runtime = Runtime(web=False, worker=False)
+    try:
+        runtime.start()
+    except CommandError as error:  # Celery would log it and carry on
+        sys.exit(f"openclaw-web: {error}")
+    _spawn("warm-up", _warm_up)
+    signals.worker_shutting_down.connect(lambda **_: runtime.stop(), weak=False)
+
+
+def _drain() -> None:
+    """Give calls in flight a moment to land and be recorded. The rest waits in the database."""
     rounds.stopping.set()
     listener.stop_listening()
     deadline = time.monotonic() + DRAIN_SECONDS
     while state.reserved_requests and time.monotonic() < deadline:
         time.sleep(0.05)
-    isolation.leave()
-    logging.shutdown()
-    sys.stdout.flush()
-    os._exit(0)  # the interpreter would wait for every worker thread, however stuck
 
 
-def _spawn(name: str, target: Callable[[], None]) -> None:
-    threading.Thread(target=target, name=name, daemon=True).start()
+def _tune_interpreter() -> None:
+    gc.freeze()  # what is loaded by now stays for good, and need not be looked at in every collection
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.001)  # every query gives up the GIL, and by default waits up to 5 ms to get it back
+
+
+def _run_worker() -> None:
+    app.WorkController(without_gossip=True, without_mingle=True, without_heartbeat=True, use_eventloop=False).start()
+
+
+def _run_beat() -> None:
+    beat.Service(app, scheduler_cls=app.conf.beat_scheduler).start()
+
+
+def _warm_up() -> None:
+    """Load the client libraries, so that the first turn need not wait for that."""
+    platforms.log_in_all()
+    with contextlib.suppress(LookupError, ValueError):
+        UtilityModel("").client()
+
+
+def _spawn(name: str, target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, name=name, daemon=True)
+    thread.start()
+    return thread

@@ -7,8 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.rig")
 
 from lifecycle import clock as product_clock  # noqa: E402
-from lifecycle.background import network, nudges, sweeps  # noqa: E402
-from lifecycle.core.facts import NEVER  # noqa: E402
+from lifecycle.work import network, queue, schedule  # noqa: E402
 from tests.rig.discord import Discord  # noqa: E402
 from tests.rig.model import Model  # noqa: E402
 from tests.rig.product import Product  # noqa: E402
@@ -37,14 +36,14 @@ def world(transactional_db, monkeypatch, caplog, discord, model):
 
     clock, start = Clock(), network.start
     monkeypatch.setattr(product_clock, "now", clock.now)
-    monkeypatch.setattr(nudges, "timetable", nudges.Timetable())
+    monkeypatch.setattr(queue, "outbox", queue.Outbox())
     for worker in (reconciler, sender):
         monkeypatch.setattr(worker, "rest", 0)
     monkeypatch.setenv("DISCORD_BOT_TOKEN", "rig.bot.token")
     monkeypatch.setenv("DISCORD_API_URL", discord.url)
     monkeypatch.setenv("UTILITY_MODEL_URL", model.url)
-    for entry in sweeps.registered:
-        entry.last = NEVER
+    for entry in schedule.registered:
+        entry.last_run = None
     discord.reset(clock.time)
     world = World(clock, discord, model)
 

@@ -1,18 +1,13 @@
 """Turns each channel's waiting bulletins into one post, once its last post is out of the way."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
-from celery import shared_task
 from django.conf import settings
 from django.db.models import Count, Q, QuerySet
-from django.dispatch import receiver
 
 from feed.activity_channel import digest, sorting
 from feed.models import Bulletin
-from lifecycle import clock, db, signals
-from lifecycle.background.nudges import nudge
-from lifecycle.background.sweeps import sweep
+from lifecycle import clock, db
 from lifecycle.core.events import Chat
 from lifecycle.core.states import WARNINGS, DeliveryKind
 from lifecycle.ledger import deliveries
@@ -25,28 +20,21 @@ STALE_AFTER = timedelta(minutes=15)
 MOST_LINES = 200
 
 
-@receiver(signals.changed)
-def on_change(change: signals.Change, **_: Any) -> None:
-    if change.activity:
-        nudge(post_activity, after=GATHER_SECONDS)
+def has_waiting() -> bool:
+    return sorting.has_unsorted() or Bulletin.objects.exists()
 
 
-@sweep(every=1)
-def find_unposted(now: datetime) -> None:
-    if sorting.has_unsorted() or Bulletin.objects.exists():
-        nudge(post_activity, after=GATHER_SECONDS)
-
-
-@shared_task
-def post_activity() -> None:
+def post_waiting() -> float | None:
+    """Sort new feed items and post what waits. If some are left unsorted, return in how many seconds to go on."""
     with db.transaction("activity channel"):
         now = clock.now()
         left = sorting.sort(now)
         if left is None or left > now - STALE_AFTER:  # or else there is more of the backlog to count first
             for address in list(Bulletin.objects.values_list("chat", flat=True).distinct()):
                 _post(Chat.model_validate_json(address), Bulletin.objects.filter(chat=address), now)
-    if left:
-        nudge(post_activity, after=GATHER_SECONDS if now - left < sorting.PATIENCE else GATHER_SECONDS / 10)
+    if left is None:
+        return None
+    return GATHER_SECONDS if now - left < sorting.PATIENCE else GATHER_SECONDS / 10
 
 
 def _post(chat: Chat, waiting: QuerySet[Bulletin], now: datetime) -> None:

@@ -17,7 +17,7 @@ from django.dispatch import receiver
 
 from feed.live.news import News
 from lifecycle import signals
-from lifecycle.background import network
+from lifecycle.work import network
 
 log = logging.getLogger(__name__)
 

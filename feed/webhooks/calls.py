@@ -2,67 +2,57 @@
 
 import json
 import logging
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from http import HTTPStatus
-from typing import Any
 
-from celery import shared_task
 from django.conf import settings
-from django.dispatch import receiver
 
 from feed.api.shapes import Item
 from feed.models import CallState, Webhook, WebhookAttempt, WebhookCall, newest_item
 from feed.webhooks import client
-from lifecycle import clock, db, signals
-from lifecycle.background import network
-from lifecycle.background.nudges import nudge
-from lifecycle.background.sweeps import sweep
+from lifecycle import clock, db
 from lifecycle.models import Activity
+from lifecycle.work import network
 
 log = logging.getLogger(__name__)
 
 AT_ONCE = 200
 MOST_IN_FLIGHT = 8  # for each webhook
-GATHER_SECONDS = 0.1
 LEASE = timedelta(seconds=client.CALL_SECONDS + 2)
 RETRY_SECONDS = (3, 10, 30, 120, 600, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 9 * 3600)
 DISABLE_AFTER = timedelta(hours=24)
 KEEP_CALLS = timedelta(days=7)
 
-
-@receiver(signals.changed)
-def on_change(change: signals.Change, **_: Any) -> None:
-    if change.activity:
-        nudge(queue_calls, after=GATHER_SECONDS)
+# Takes the arguments of `record_attempt`. It is called on the network loop, which must not use the database.
+OnResult = Callable[[int, int, int, int | None, str, int], None]
 
 
-@sweep(every=1)
-def find_overlooked_calls(now: datetime) -> None:
-    if Webhook.objects.exists():
-        nudge(queue_calls)
-        for webhook_id in WebhookCall.objects.filter(due_at__lte=now).values_list("webhook", flat=True).distinct():
-            nudge(make_calls, webhook_id)
+def webhooks_behind() -> list[int]:
+    """The webhooks that have not seen the newest feed item."""
+    return list(Webhook.objects.filter(enabled=True, cursor__lt=newest_item()).values_list("pk", flat=True))
 
 
-@shared_task
-def queue_calls() -> None:
+def webhooks_with_due_calls(now: datetime) -> list[int]:
+    return list(WebhookCall.objects.filter(due_at__lte=now).values_list("webhook", flat=True).distinct())
+
+
+def create(webhook_id: int) -> bool:
+    """Create calls for a batch of the feed items after the webhook's cursor. Return whether more items wait."""
     now, newest = clock.now(), newest_item()
-    behind = Webhook.objects.filter(enabled=True, cursor__lt=newest)
-    for webhook_id in behind.values_list("pk", flat=True):
-        with db.transaction(f"webhook {webhook_id}"):
-            for webhook in behind.filter(pk=webhook_id).select_for_update():
-                items = Activity.objects.filter(pk__gt=webhook.cursor, pk__lte=newest).order_by("pk")
-                wanted = list((items.filter(kind__in=webhook.kinds) if webhook.kinds else items)[:AT_ONCE])
-                WebhookCall.objects.bulk_create([_call(webhook, item, now) for item in wanted], ignore_conflicts=True)
-                more = len(wanted) == AT_ONCE
-                behind.filter(pk=webhook_id).update(cursor=wanted[-1].pk if more else newest)
-                if more:
-                    nudge(queue_calls, after=GATHER_SECONDS)
-        nudge(make_calls, webhook_id)
+    behind = Webhook.objects.filter(pk=webhook_id, enabled=True, cursor__lt=newest)
+    with db.transaction(f"webhook {webhook_id}"):
+        if not (webhook := behind.select_for_update().first()):
+            return False
+        items = Activity.objects.filter(pk__gt=webhook.cursor, pk__lte=newest).order_by("pk")
+        wanted = list((items.filter(kind__in=webhook.kinds) if webhook.kinds else items)[:AT_ONCE])
+        WebhookCall.objects.bulk_create([_call(webhook, item, now) for item in wanted], ignore_conflicts=True)
+        more = len(wanted) == AT_ONCE
+        behind.update(cursor=wanted[-1].pk if more else newest)
+    return more
 
 
-@shared_task
-def make_calls(webhook_id: int) -> None:
+def make_due(webhook_id: int, on_result: OnResult) -> None:
     with db.transaction(f"webhook {webhook_id}"):
         if not (webhook := Webhook.objects.filter(pk=webhook_id).first()):
             return
@@ -76,10 +66,9 @@ def make_calls(webhook_id: int) -> None:
             call.in_flight, call.due_at, call.tries = True, now + LEASE, call.tries + 1
         db.update_rows(calls, ("in_flight", "due_at", "tries"))
     for call in calls:
-        network.start(_make(webhook, call))
+        network.start(_make(webhook, call, on_result))
 
 
-@shared_task
 def record_attempt(webhook_id: int, call_id: int, number: int, status: int | None, detail: str, took: int) -> None:
     with db.transaction(f"webhook {webhook_id}"):
         # The row lock keeps the webhook from being deleted under us.
@@ -97,23 +86,19 @@ def record_attempt(webhook_id: int, call_id: int, number: int, status: int | Non
             call.due_at = now + timedelta(seconds=RETRY_SECONDS[call.tries - 1])
         call.save(update_fields=["state", "in_flight", "due_at"])
         _judge(webhook, attempt)
-    nudge(make_calls, webhook_id)
 
 
-@sweep(every=3600)
-def prune_calls_hourly(now: datetime) -> None:
-    nudge(prune_calls, after=10)
+def prune_some() -> bool:
+    """Delete a batch of old calls, and return whether there were any.
 
-
-@shared_task
-def prune_calls() -> None:
-    """A call quotes its chat, so it does not outlive the history that it came from."""
+    A call quotes its chat, so it does not outlive the history that it came from.
+    """
     keep = min(KEEP_CALLS, timedelta(days=settings.RETENTION_DAYS) or KEEP_CALLS)
     old = WebhookCall.objects.filter(created_at__lt=clock.now() - keep, due_at=None)
     if ids := list(old.values_list("pk", flat=True)[:AT_ONCE]):
         with db.transaction():
             WebhookCall.objects.filter(pk__in=ids).delete()
-        nudge(prune_calls, after=0.2)
+    return bool(ids)
 
 
 def _call(webhook: Webhook, item: Activity, now: datetime) -> WebhookCall:
@@ -122,9 +107,9 @@ def _call(webhook: Webhook, item: Activity, now: datetime) -> WebhookCall:
     return WebhookCall(webhook=webhook, item=item.pk, kind=item.kind, body=body, due_at=now, created_at=now)
 
 
-async def _make(webhook: Webhook, call: WebhookCall) -> None:
+async def _make(webhook: Webhook, call: WebhookCall, on_result: OnResult) -> None:
     outcome = await client.post(webhook.url, webhook.secret, call.key, call.body)
-    nudge(record_attempt, webhook.pk, call.pk, call.tries, *outcome)
+    on_result(webhook.pk, call.pk, call.tries, *outcome)
 
 
 def _judge(webhook: Webhook, attempt: WebhookAttempt) -> None:

@@ -11,9 +11,9 @@ from standardwebhooks import Webhook as Signer
 
 from feed.webhooks import addresses
 from lifecycle import clock
-from lifecycle.background import network
 from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.core.text import storable
+from lifecycle.work import network
 
 CALL_SECONDS = 10
 BYTES_READ = 500

@@ -4,6 +4,7 @@ A module is found by being here, and imported only once one of its bots is neede
 """
 
 import asyncio
+import contextlib
 import logging
 import pkgutil
 from collections.abc import Coroutine
@@ -11,7 +12,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from lifecycle import environment
-from lifecycle.background import network
+from lifecycle.work import network
 from narration.core.calls import Failure, PlatformError
 from narration.platforms.base import Platform
 
@@ -52,6 +53,14 @@ def accounts() -> list[tuple[str, str]]:
         for prefix, name in prefixes.items()
         if (variable == prefix or variable.startswith(f"{prefix}_")) and environment.get(variable)
     ]
+
+
+def log_in_all() -> None:
+    """Load the client libraries and log the bots in, so that the first turn need not wait for that."""
+    for account in accounts():
+        if found := bot(*account):
+            with contextlib.suppress(PlatformError):
+                call(found.identify())
 
 
 def call(request: Coroutine[Any, Any, T]) -> T:

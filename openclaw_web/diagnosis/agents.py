@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from django.db.models import Q
 
 from lifecycle import clock, environment
-from lifecycle.background import network
 from lifecycle.core.text import duration, one_line
 from lifecycle.findings import Finding
 from lifecycle.models import Agent, Channel, Scope, Source, Token
+from lifecycle.work import network
 from narration import utility_model
 from narration.utility_model import UtilityModel
 

@@ -89,7 +89,7 @@ def test_private_text_is_never_quoted(world, room):
 
 
 def test_a_thread_whose_channel_cannot_be_learnt_is_not_quoted(world, room, monkeypatch):
-    monkeypatch.setattr(channels.describe_channels, "run", lambda: None)
+    monkeypatch.setattr(channels, "describe_due", lambda: None)
     thread = world.discord.new_thread(world.channel(share_text=False))
     world.ask("Secret", channel=thread)
     assert room.text().startswith("Task started · [turn") and not Channel.objects.get(key=thread).described

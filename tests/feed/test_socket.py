@@ -24,7 +24,7 @@ PATIENCE = 20
 @pytest.fixture(scope="session")
 def port():
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config("openclaw_web.asgi:application", lifespan="off", log_config=None))
+    server = uvicorn.Server(uvicorn.Config("openclaw_web.routing:router", lifespan="off", log_config=None))
     threading.Thread(target=server.run, args=[[listener]], daemon=True).start()
     assert eventually(lambda: server.started, PATIENCE)
     return listener.getsockname()[1]

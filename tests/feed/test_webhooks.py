@@ -9,9 +9,10 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook as Verifier
 
+from feed import tasks
 from feed.models import Webhook, WebhookAttempt, WebhookCall
 from feed.webhooks import addresses, calls, client
-from lifecycle.background import network
+from lifecycle.work import network
 from tests.rig import background
 from tests.rig.background import eventually
 
@@ -72,7 +73,7 @@ def test_a_retry_is_the_same_call_and_survives_a_restart(world):
 def test_a_call_lost_with_its_worker_is_made_again(world, monkeypatch):
     endpoint = Endpoint(world)
     with monkeypatch.context() as dead:
-        dead.setattr(calls.record_attempt, "run", lambda *outcome: None)
+        dead.setattr(calls, "record_attempt", lambda *outcome: None)
         happen(world)
     world.wait(15)
     assert len(endpoint.received) == 2 and endpoint.log()[0]["state"] == "delivered"
@@ -83,10 +84,10 @@ def test_a_slow_endpoint_holds_no_thread_and_delays_no_other(world):
     slow.released.clear()
     world.working = False
     happen(world, 20)
-    calls.queue_calls()
+    tasks.create_webhook_calls()
     for webhook in Webhook.objects.order_by("pk"):
-        calls.make_calls(webhook.pk)
-        calls.make_calls(webhook.pk)
+        tasks.make_webhook_calls(webhook.pk)
+        tasks.make_webhook_calls(webhook.pk)
     assert eventually(lambda: len(slow.received) == len(quick.received) == calls.MOST_IN_FLIGHT)
     slow.released.set()
     world.working = True

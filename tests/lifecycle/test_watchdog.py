@@ -5,7 +5,7 @@ from datetime import timedelta
 from lifecycle import ledger
 from lifecycle.ledger import health
 from lifecycle.models import Source, SubAgent, Turn
-from narration.sender import deliver
+from narration.tasks import deliver
 from tests.rig.discord import Fault
 
 
@@ -203,7 +203,7 @@ def test_a_send_that_resumes_before_the_watchdog_does_raises_no_alarm(world):
     turn = world.ask()
     world.working = False
     turn.send("reply", text="Working on it", kind="tool")
-    world.sweep()
+    world.tick()
     world.clock.moment += timedelta(minutes=10)
     deliver()
     assert (turn.shown(), world.activity(turn)) == (["Working on it"], ["turn.started"])

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from lifecycle import ledger
-from lifecycle.background import network
 from lifecycle.ledger import deliveries
 from lifecycle.models import Delivery
+from lifecycle.work import network
 from narration import platforms
 from narration.attempts import REPEAT_LABEL
 from narration.reconciler import reconciler
@@ -109,7 +109,7 @@ def test_a_worker_killed_while_posting_the_draft_leaves_no_orphan(world, monkeyp
     ends_well(world, turn)
 
 
-def test_lost_nudges_are_made_up_for(world):
+def test_lost_tasks_are_made_up_for(world):
     world.working = False
     turn = working(world)
     turn.answer(PLAN)

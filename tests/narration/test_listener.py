@@ -2,7 +2,6 @@
 
 import pytest
 
-from lifecycle.background import nudges
 from narration import listener
 from tests.rig.background import eventually
 from tests.rig.discord import USER
@@ -22,7 +21,7 @@ def answered(world):
 
 def mention(world, channel, **options):
     message = world.discord.say(channel, "Are you there?", **options)
-    assert eventually(lambda: message in str(nudges.timetable._due))
+    assert eventually(lambda: message in str(world.pending()))
     return message
 
 

@@ -4,7 +4,7 @@ from concurrent import futures
 
 import pytest
 
-from lifecycle.background import network
+from lifecycle.work import network
 from narration.core import narrating
 from narration.models import Draft
 from tests.rig.model import text_of

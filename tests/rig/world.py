@@ -5,10 +5,11 @@ from concurrent import futures
 from datetime import UTC, datetime, timedelta
 
 import httpx
+from celery import current_app
 from django.core.handlers.wsgi import WSGIHandler
 
-from lifecycle.background import nudges, sweeps
 from lifecycle.models import Activity, Pulse, Token, Turn
+from lifecycle.work import queue, schedule
 
 from .agent import Api, key
 
@@ -28,12 +29,14 @@ class Clock:
 
 
 class World(Api):
-    """Real views, tasks, sweeps, client libraries and stand-ins. Only Celery's queue is replaced, by a loop."""
+    """Real views, tasks, periodic checks, client libraries and stand-ins. Only Celery itself is replaced, by a loop."""
 
     def __init__(self, clock, discord, model):
         self.clock, self.discord, self.model = clock, discord, model
         self.in_flight = []  # calls that nobody waits for, such as the utility model's
-        self.working = True  # False: the workers are dead, and their nudges are lost
+        self.working = True  # False: the workers are dead, and their tasks are lost
+        self.queued = []  # what Celery would hold
+        self.beat_sent = {}
         self.admin, self.ingest = self.client("admin"), self.client("ingest")
 
     def client(self, scope, source=None, **limits):
@@ -42,46 +45,58 @@ class World(Api):
         transport, headers = httpx.WSGITransport(WSGIHandler()), {"Authorization": f"Bearer {secret}"}
         return httpx.Client(transport=transport, base_url="http://127.0.0.1/api/v1", headers=headers)
 
+    def pending(self):
+        """The task calls that have been enqueued and have not run, the soonest first."""
+        while call := queue.outbox.take(timeout=0):
+            self.queued.append(call._replace(eta=call.eta or self.clock.moment))
+        self.queued.sort(key=lambda call: call.eta)
+        return self.queued
+
     def settle(self):
         """Run every task that is due now, and those that they cause."""
         for _ in range(10_000):
             futures.wait(self.in_flight, 30)
             self.in_flight.clear()
-            if not (ready := nudges.timetable.take(self.clock.now())):
+            if not self.pending() or self.queued[0].eta > self.clock.now():
                 return
-            task, args = ready
+            task, args, _ = self.queued.pop(0)
             if self.working:
                 task(*json.loads(json.dumps(args)))
         raise AssertionError("the tasks never came to rest")
 
     def wait(self, seconds):
-        """Let time pass. Over a long wait, sweeps are further apart than in real life."""
+        """Let time pass. Over a long wait, periodic checks are further apart than in real life."""
         end = self.clock.moment + timedelta(seconds=seconds)
-        step = timedelta(seconds=max(sweeps.TICK, seconds / 40))
+        step = timedelta(seconds=max(schedule.TICK, seconds / 40))
         while self.clock.moment < end:
-            next_sweep = min(self.clock.moment + step, end)
-            while (due := nudges.timetable.next_time()) and due <= next_sweep:
-                self.clock.moment = max(self.clock.moment, due)
+            next_tick = min(self.clock.moment + step, end)
+            while self.pending() and self.queued[0].eta <= next_tick:
+                self.clock.moment = max(self.clock.moment, self.queued[0].eta)
                 self.settle()
-            self.clock.moment = max(self.clock.moment, next_sweep)
+            self.clock.moment = max(self.clock.moment, next_tick)
             Pulse.objects.update(at=self.clock.moment)
-            self.sweep()
+            self.tick()
 
-    def sweep(self):
+    def tick(self):
+        """Run the periodic checks and the scheduled tasks that are due."""
         now = self.clock.now()
-        for entry in sweeps.registered:
-            if abs(now - entry.last) >= entry.every:
-                entry.last = now
-                entry.look(now)
+        for entry in schedule.registered:
+            if entry.is_due(now):
+                entry.last_run = now
+                entry.check(now)
+        for name, entry in current_app.conf.beat_schedule.items():
+            if (now - self.beat_sent.setdefault(name, now)).total_seconds() >= entry["schedule"]:
+                self.beat_sent[name] = now
+                queue.enqueue(current_app.tasks[name])
         self.settle()
 
     def be_down_for(self, seconds):
         """Stop, forget all that was in memory, and start again later."""
-        self.sweep()
-        nudges.timetable = nudges.Timetable()
+        self.tick()
+        queue.outbox, self.queued = queue.Outbox(), []
         self.clock.moment += timedelta(seconds=seconds)
         self.working = True
-        self.sweep()
+        self.tick()
 
     @staticmethod
     def row(turn):

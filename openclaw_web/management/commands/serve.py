@@ -12,7 +12,7 @@ from django.db import connection
 from feed.sign_in import links
 from lifecycle import environment
 from lifecycle.management.base import migrate
-from openclaw_web import runtime
+from openclaw_web.runtime import Runtime
 
 
 class Command(BaseCommand):
@@ -35,7 +35,7 @@ class Command(BaseCommand):
         _adopt_address(options["host"], listener.getsockname()[1])
         import_module(settings.ROOT_URLCONF)
         config = uvicorn.Config(
-            "openclaw_web.asgi:application",
+            "openclaw_web.routing:router",
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -54,15 +54,16 @@ class Command(BaseCommand):
             self.stdout.flush()
             show.begin()
         link = links.link_for(links.first_admin())
-        runtime.start(serving=True, working=not options["no_worker"])
+        runtime = Runtime(web=True, worker=not options["no_worker"])
+        runtime.start()
         self.stdout.write(f"openclaw-web is running at {settings.PUBLIC_URL}")
         self.stdout.write(f"Sign in, once, within {links.MINUTES} minutes: {link}")
         self.stdout.flush()
         connection.close()
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has finished
-            signal.signal(stop, lambda *_: runtime.stop())
+            signal.signal(stop, lambda *_: runtime.exit())
         uvicorn.Server(config).run([listener])
-        runtime.stop()
+        runtime.exit()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -4,10 +4,8 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
-from django.db import connection
 
-from lifecycle.management.base import migrate
-from openclaw_web import runtime
+from openclaw_web.runtime import NEEDS_REDIS, Runtime
 
 
 class Command(BaseCommand):
@@ -16,12 +14,11 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not settings.REDIS_URL:
-            raise CommandError("A separate worker needs REDIS_URL. Without it, `serve` has a worker of its own.")
-        migrate()
-        connection.close()
+            raise CommandError(NEEDS_REDIS)
+        runtime = Runtime(web=False, worker=True)
         for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: runtime.stop())
-        runtime.start(serving=False, working=True)
+            signal.signal(stop, lambda *_: runtime.exit())
+        runtime.start()
         self.stdout.write("The worker is running.")
         self.stdout.flush()
         threading.Event().wait()

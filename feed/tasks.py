@@ -1,0 +1,75 @@
+"""The tasks of the activity channel and of webhooks, what enqueues them, and the checks that make up for a lost one."""
+
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from celery import shared_task
+from django.dispatch import receiver
+
+from feed.activity_channel import posting
+from feed.models import Webhook
+from feed.webhooks import calls
+from lifecycle import signals
+from lifecycle.work.queue import enqueue
+from lifecycle.work.schedule import periodic, schedule
+
+# Feed items that come within this long of each other are handled in one run.
+GATHER_CALLS_SECONDS = 0.1
+
+
+@shared_task
+def post_activity() -> None:
+    if seconds := posting.post_waiting():
+        enqueue(post_activity, after=seconds)
+
+
+@shared_task
+def create_webhook_calls() -> None:
+    for webhook_id in calls.webhooks_behind():
+        if calls.create(webhook_id):
+            enqueue(create_webhook_calls, after=GATHER_CALLS_SECONDS)
+        enqueue(make_webhook_calls, webhook_id)
+
+
+@shared_task
+def make_webhook_calls(webhook_id: int) -> None:
+    calls.make_due(webhook_id, on_result=partial(enqueue, record_webhook_attempt))
+
+
+@shared_task
+def record_webhook_attempt(
+    webhook_id: int, call_id: int, number: int, status: int | None, detail: str, took: int
+) -> None:
+    calls.record_attempt(webhook_id, call_id, number, status, detail, took)
+    enqueue(make_webhook_calls, webhook_id)
+
+
+@shared_task
+def prune_webhook_calls() -> None:
+    if calls.prune_some():
+        enqueue(prune_webhook_calls, after=0.2)
+
+
+schedule(prune_webhook_calls, every=3600)
+
+
+@receiver(signals.changed)
+def on_change(change: signals.Change, **_: Any) -> None:
+    if change.activity:
+        enqueue(post_activity, after=posting.GATHER_SECONDS)
+        enqueue(create_webhook_calls, after=GATHER_CALLS_SECONDS)
+
+
+@periodic(every=1)
+def enqueue_unposted(now: datetime) -> None:
+    if posting.has_waiting():
+        enqueue(post_activity, after=posting.GATHER_SECONDS)
+
+
+@periodic(every=1)
+def enqueue_overdue_calls(now: datetime) -> None:
+    if Webhook.objects.exists():
+        enqueue(create_webhook_calls)
+        for webhook_id in calls.webhooks_with_due_calls(now):
+            enqueue(make_webhook_calls, webhook_id)
