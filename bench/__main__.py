@@ -3,7 +3,20 @@
 import argparse
 from importlib import import_module
 
-NAMES = ("ingest", "latency", "crowd", "footprint", "growth", "fanout", "pages", "text", "workers", "soak", "bridge")
+NAMES = (
+    "ingest",
+    "latency",
+    "crowd",
+    "footprint",
+    "growth",
+    "fanout",
+    "pages",
+    "text",
+    "redaction",
+    "workers",
+    "soak",
+    "bridge",
+)
 
 parser = argparse.ArgumentParser(prog="bench")
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

@@ -1,6 +1,8 @@
 """What the benchmarks share."""
 
 import json
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -22,6 +24,17 @@ def running(model_delay=0.2, **options):
             yield product
         finally:
             product.kill()
+
+
+def environment_with(*packages, dependencies=True):
+    """The folder of a virtual environment that has these packages, which is kept for the next run."""
+    venv = Path(tempfile.gettempdir()) / "openclaw-web-bench" / "+".join(packages)
+    if not (venv / "installed").exists():
+        options = ["--quiet"] if dependencies else ["--quiet", "--no-deps", "--no-compile"]
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        subprocess.run([venv / "bin/pip", "install", *options, *packages], check=True, capture_output=True)
+        (venv / "installed").touch()
+    return venv
 
 
 def percentile(samples, share):

@@ -1,6 +1,7 @@
 """Made-up credentials, written the ways that people, models and programs write them."""
 
 import base64
+import itertools
 import random
 import string
 import uuid
@@ -62,6 +63,68 @@ FORMS = {
         "ENV {N} {V}",
         "define('{N}', '{V}');",
     ],
+    "chat": [
+        "All set! Log in as **ops** with the {L} **{V}** and change it soon.",
+        "• {L}: {V}\n• Expires: Friday",
+        "I generated a new {L} ({V}) and saved it.",
+        "ok so the {L} should be {V} i think",
+        "can you try {V} for the {L}?",
+        "New {L} for Dana: {V}",
+        "{L} ... {V}",
+        "Q: what's the {L}?\nA: {V}",
+        "## Access\n\n* **User** – ops\n* **{L}** – `{V}`",
+        "- [x] Rotated the {L} (now `{V}`)",
+        "> **{L}**\n> {V}",
+        "_{L}_: <code>{V}</code>",
+        "| # | Item | Value |\n|--:|---|---|\n| 1 | {L} | {V} |",
+        "|| {L} || Host ||\n| {V} | db1 |",
+        "+------+------+\n| user | {N} |\n+------+------+\n| ops | {V} |\n+------+------+",
+        "{L}\t{V}",
+        "2026-03-01 12:00:01 DEBUG login user=ops {N}={V} result=ok",
+        "{{'{N}': '{V}', 'retries': 3}}",
+        '{N} := "{V}"',
+        "set {N}={V} && run.bat",
+        "kubectl create secret generic app --from-literal={N}={V}",
+        "curl -d '{N}={V}&user=ops' https://example.com/login",
+        '<add key="{N}" value="{V}" />',
+        "gh secret set {N} --body {V}",
+        "    environment:\n      - {N}={V}",
+        "账号 ops，{L} 是 {V}，登录后请修改。",
+        "【{L}】{V}",
+        "{L}は {V} に変更しました。",
+        "새 {L}: {V} (공유 금지)",
+        "Tu nuevo {L} es {V}.",
+        "Account created ✅\nUsername: ops\n{L}: {V}\nURL: https://example.com",
+        "The temporary {L} I made for you is **{V}** — it expires tomorrow.",
+        "fyi {L} = {V}",
+        "I tried the {L} {V} but it says unauthorized",
+        "Copy this {L} now, it won't be shown again:\n\n    {V}",
+        "old {L} stopped working, new one is {V}",
+        "{V} <- that's the {L}",
+        "Guest network: Lobby / {L}: {V}",
+        "3) Paste `{V}` into the {L} field",
+        "**{L}** (read-only): `{V}`",
+        "- **Staging**\n  - {L}: `{V}`",
+        "#### {L}: {V}",
+        "<details><summary>{L}</summary>{V}</details>",
+        "| Name | {L} | Notes |\n| :-: | :-: | :-: |\n| CI | **{V}** | rotate monthly |",
+        "| `{N}` | `{V}` | Required |",
+        "┌──────┬──────┐\n│ user │ {N} │\n├──────┼──────┤\n│ ops │ {V} │\n└──────┴──────┘",
+        "user;{N};role\nops;{V};admin",
+        "Error: login failed for user 'ops' using {L} '{V}'",
+        "Config(host='db', {N}='{V}', port=5432)",
+        'String {N} = "{V}";',
+        "echo '{N}={V}' >> .env",
+        "helm install app --set auth.{N}={V}",
+        "git config --global service.{N} {V}",
+        'variable "{N}" {{\n  default = "{V}"\n}}',
+        "{N}: !!str {V}",
+        "新的{L}已生成：{V}",
+        "- **{L}**：`{V}`（请勿外传）",
+        "{L}（本番）：{V}",
+        "{L} 값은 {V} 입니다",
+        "Voici ton {L} : {V}",
+    ],
 }
 FOREIGN = {
     "password": [
@@ -95,6 +158,39 @@ FOREIGN = {
         "Токен: {V}",
     ],
 }
+# Written after the rules. After changing a rule to suit these, move them above and write a new set.
+HELD_OUT_FORMS = [
+    "Welcome aboard, Sam! Your {L} is `{V}` and your user is sam.",
+    "The {L} in the vault reads {V}, but the app has another.",
+    "here u go, {L} {V}",
+    "I've reset it. The new {L}: **{V}**",
+    "Their support sent this {L} yesterday: {V}",
+    "Is {V} still the right {L}?",
+    "{L} expired. Replaced with {V}",
+    "Router\n  SSID ....... Home\n  {L} ... {V}",
+    "Step 2: enter the {L} `{V}` and press Save.",
+    "**Host:** db1 · **User:** ops · **{L}:** {V}",
+    "1. **{L}** — {V}",
+    "*{L}*\n```\n{V}\n```",
+    "<li><strong>{L}</strong>: {V}</li>",
+    "| Setting | Old | New |\n|---|---|---|\n| {L} | (unset) | {V} |",
+    "| Env | {L} |\n|---|---|\n| prod | `{V}` |\n| dev | - |",
+    "NAME      {N}\nops       {V}",
+    '"user","{N}"\n"ops","{V}"',
+    "INFO connecting with {{user: ops, {N}: {V}}}",
+    'client.login({{ user: "ops", {N}: "{V}" }})',
+    'let {N} = String::from("{V}");',
+    "sudo {N}={V} ./deploy.sh",
+    "heroku config:set {N}={V} -a shop",
+    "npm config set {N} {V}",
+    "+{N}={V}\n-DEBUG=1",
+    "data:\n  {N}: >-\n    {V}",
+    "你的{L}是：{V}，别告诉别人",
+    "| 项目 | 值 |\n|---|---|\n| {L} | {V} |",
+    "{L}を{V}に設定してください",
+    "{L}는 `{V}` 이에요",
+    "Dein neues {L} ist {V}",
+]
 UNLABELLED = ["Try {V} instead.", "请用{V}登录", "`{V}`", "401 for ({V})", "これ{V}", '["{V}"]']
 LABELS = {
     "password": ["password", "Password", "admin password", "passphrase", "Wi-Fi password"],
@@ -178,15 +274,25 @@ VALUES = {
 }
 
 
-def samples(seed, each=20):
-    """Yield the kind of value, the kind of form, the text and the secret in it."""
+def held_out_samples(seed, each=20):
+    """Yield the same as `samples`, in forms that the rules were not written for."""
     chance = random.Random(seed)
     for kind, (label, make) in VALUES.items():
-        for style, forms in {**FORMS, "other languages": FOREIGN[label]}.items():
-            for form in forms * each:
-                value = make(chance)
-                text = form.format(L=chance.choice(LABELS[label]), N=chance.choice(NAMES[label]), V=value)
-                yield kind, style, text, value
+        for form in HELD_OUT_FORMS * each:
+            yield kind, *_written(chance, form, label, make)
+
+
+def _written(chance, form, label, make):
+    value = make(chance)
+    return form.format(L=chance.choice(LABELS[label]), N=chance.choice(NAMES[label]), V=value), value
+
+
+def samples(seed, each=20):
+    """Yield the kind of value, the text and the secret in it."""
+    chance = random.Random(seed)
+    for kind, (label, make) in VALUES.items():
+        for form in list(itertools.chain(*FORMS.values(), FOREIGN[label])) * each:
+            yield kind, *_written(chance, form, label, make)
     for form in UNLABELLED * each * 4:
         value = vendor_key(chance)
-        yield "vendors' keys with no label", "prose", form.format(V=value), value
+        yield "vendors' keys with no label", form.format(V=value), value

@@ -2,12 +2,10 @@
 
 import itertools
 import subprocess
-import sys
 import tempfile
-from pathlib import Path
 from statistics import median
 
-from bench.common import post_all, running, turn_events
+from bench.common import environment_with, post_all, running, turn_events
 
 PEER = "clawmetry==0.12.937"
 ROUNDS = 3
@@ -28,11 +26,7 @@ def ours(at_once, in_chat):
 
 
 def peer():
-    venv = Path(tempfile.gettempdir()) / "openclaw-web-bench" / PEER
-    if not (venv / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin/pip", "install", "--quiet", PEER], check=True, capture_output=True)
-        (venv / "installed").touch()
+    venv = environment_with(PEER)
     code = "from benchmarks.overhead import *; print(bench_ingest_and_query(20000, 200, 1)['ingest']['events_per_sec'])"
     with tempfile.TemporaryDirectory() as home:
         env = {"HOME": home, "DO_NOT_TRACK": "1", "CLAWMETRY_NO_TELEMETRY": "1"}

@@ -14,6 +14,7 @@ FRAGMENTS = [
     *"aA1 \n\t_-.*`~|[]()<>@#:/\\=&?\"'😀\u200d\u0301⟦",
     *["```", "**", "](", "://", "sk-", "eyJ", "token=", "--", "password", "Bearer ", "cookie:", "123456:", "<think>"],
     *["-----BEGIN PRIVATE KEY-----", "-----END", "NO_REPLY", "⏱️ 1", "<@", "sleep 1", "authorization:"],
+    *["密码", "| password |", "password,", " is ", "key", "</"],
 ]
 READERS = {
     "redaction": redaction.redact,
