@@ -2,13 +2,17 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
-_FENCE = re.compile(r"^[ \t]*(`{3,20}|~{3,20})([^`\n]*)$|(```)[ \t]*$", re.MULTILINE)
+from narration.core import blocks
+
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _INLINE_SPAN = re.compile(r"`[^`\n]{1,300}`|\*\*[^*\n]{1,300}\*\*|\[[^\[\]\n]{1,200}\]\([^()\s]{1,500}\)")
 _LONGEST_SPAN = 710
+_VISIBLE = re.compile(r"\S")
+_BEGINS_A_BLOCK = re.compile(r"(?:>|#{1,6}|[-*+]) |```|~~~")
 
 
 class Part(NamedTuple):
@@ -16,22 +20,34 @@ class Part(NamedTuple):
     end: int  # how much of the whole has been sent once this has
 
 
-class _Fence(NamedTuple):
-    marks: str = ""
-    language: str = ""
+class _Blocks:
+    """What must be added on each side of a cut that falls inside a code block or a table."""
 
-    def wrap(self, body: str, left_open: "_Fence") -> str:
-        opening = f"{self.marks}{self.language}\n" if self.marks else ""
-        return opening + body + (f"\n{left_open.marks}" if left_open.marks else "")
+    def __init__(self, text: str, limit: int) -> None:
+        self._text, self._limit = text, limit
+        self._blocks = list(blocks.find(text))
 
-    def after(self, body: str) -> "_Fence":
-        fence = self
-        for marks, info, trailing in _FENCE.findall(body):
-            if not fence.marks:
-                fence = _Fence(marks, info.strip() if len(info) <= 30 else "")
-            elif (marks or trailing).startswith(fence.marks) and not info.strip():
-                fence = _Fence()
-        return fence
+    def around(self, cut: int) -> blocks.Code | blocks.Table | None:
+        index = bisect_left(self._blocks, cut, key=lambda block: block.start) - 1
+        if index < 0:
+            return None
+        block = self._blocks[index]
+        never_closed = isinstance(block, blocks.Code) and block.body_end == len(self._text)
+        return block if never_closed or _VISIBLE.search(self._text, cut, block.end) else None
+
+    def opening(self, cut: int) -> str:
+        match self.around(cut):
+            case blocks.Code() as code:
+                in_a_quoted_line = ">" in code.prefix and self._text[cut - 1] != "\n"
+                return f"{code.margin}{code.marks}{code.language}\n{code.margin if in_a_quoted_line else ''}"
+            case blocks.Table() as table if table.body_start <= cut:
+                header = self._text[table.start : table.body_start]
+                return header if len(header) <= self._limit // 2 else ""
+        return ""
+
+    def closing(self, cut: int) -> str:
+        block = self.around(cut)
+        return f"\n{block.margin}{block.marks}" if isinstance(block, blocks.Code) else ""
 
 
 def utf16_length(text: str) -> int:
@@ -44,37 +60,53 @@ def split(
 ) -> list[Part]:
     """The text from `start` on, in parts of at most `limit` by `size`, the last ending in `footer`.
 
-    A code block that is cut is closed, and opened again in the next part.
+    A code block that is cut is closed, and opened again in the next part. A table that is cut repeats its header.
     """
     parts: list[Part] = []
-    fence, stop = _Fence().after(text[:start]), len(text.rstrip())
+    found, stop = _Blocks(text, limit), len(text.rstrip())
     while start < stop:
         room = limit
         while True:
-            end = stop if stop - start <= room else _cut(text, start, start + room, in_code=bool(fence.marks))
-            body = text[start:end]
-            left_open = fence.after(body)
-            whole = end == stop and start == 0 and not footer
-            piece = body if whole else fence.wrap(body.strip("\n").rstrip(), left_open)
+            end = stop if stop - start <= room else _cut(text, start, start + room, found)
+            piece = body = text[start:end]
+            if start or end < stop or footer:
+                piece = found.opening(start) + body.strip("\n").rstrip() + found.closing(end)
             piece += f"\n{footer}" if footer and end == stop else ""
             if (measured := size(piece)) <= limit or end - start == 1:
                 break
             room = max(1, min(end - start - 1, (end - start) * limit // measured))
         if body.strip():
             parts.append(Part(piece, len(text) if end == stop else end))
-        start, fence = end, left_open
+        start = end
     return parts
 
 
-def _cut(text: str, start: int, end: int, *, in_code: bool) -> int:
+def _cut(text: str, start: int, end: int, found: _Blocks) -> int:
     """The best place to stop at or before `end`."""
+    cut = _break(text, start, end)
+    block = found.around(cut)
+    if block and start < block.start and cut <= block.body_start:  # a fence or a header goes with what follows it
+        return block.start
+    if isinstance(block, blocks.Code) and block.body_end < cut and start < block.body_end:
+        return block.body_end
+    if isinstance(block, blocks.Table) and (row := text.rfind("\n", start, cut) + 1) > max(start, block.body_start):
+        return row
+    if isinstance(block, blocks.Code) or text[cut - 1] == "\n":
+        return cut
+    cut = _outside_spans(text, start, cut)
+    # At the start of a message, the `>` of "if a > 5" would become a quote.
+    if _BEGINS_A_BLOCK.match(text, cut) and (word := text.rfind(" ", start, cut - 1) + 1) > start:
+        return word
+    return cut
+
+
+def _break(text: str, start: int, end: int) -> int:
     for mark in _BREAKS:
         # A short part is better than a cut inside a word or a link, but not than a lesser break.
         earliest = start + 1 if mark == " " else (start + end) // 2
         found = max(text.rfind(mark, earliest, end), text.rfind("\n", earliest, end) if mark == " " else -1)
         if found > 0:
-            cut = found + len(mark)
-            return cut if in_code or "\n" in mark else _outside_spans(text, start, cut)
+            return found + len(mark)
     cut = end
     while cut > max(start + 1, end - 30) and _joins(text[cut - 1], text[cut]):
         cut -= 1

@@ -22,6 +22,11 @@ class Outgoing:
     reply_to: str = ""  # a message to answer, if it still exists
     quiet: bool = True  # no notification, preview or ping; otherwise it may ping users, but never a crowd
 
+    @property
+    def escaped(self) -> bool:
+        """Whether we wrote it ourselves, so that its backslashes are escapes."""
+        return self.quiet
+
 
 @dataclass(frozen=True, slots=True)
 class ChatInfo:
@@ -70,7 +75,7 @@ class Platform(ABC):
 
     @abstractmethod
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
-        """Quietly. `text` is Markdown."""
+        """Quietly. `text` is Markdown of our own, with escapes."""
 
     @abstractmethod
     async def delete(self, chat: Chat, message_id: str) -> None: ...

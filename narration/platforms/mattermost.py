@@ -1,5 +1,6 @@
 """Mattermost, through its REST API."""
 
+import asyncio
 import json
 import re
 from datetime import datetime, timedelta
@@ -16,6 +17,7 @@ from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
 
 NONCE_PROP = "openclaw_web_nonce"
 HISTORY_READ = 1000  # all that the server returns
+LOOK_UP_SECONDS = 3
 
 _GRANT = "Add the bot to the team and the channel, and let it create and edit posts there."
 
@@ -41,7 +43,9 @@ class Mattermost(Platform):
         post = {
             "channel_id": await self._channel(chat),
             "root_id": chat.thread,
-            "message": dialects.to_mattermost(message.text, quiet=message.quiet),
+            "message": dialects.to_mattermost(
+                message.text, users=() if message.quiet else await self._users(message.text)
+            ),
             "pending_post_id": message.nonce,
             "props": {NONCE_PROP: message.nonce, **no_previews},
         }
@@ -56,7 +60,7 @@ class Mattermost(Platform):
             return str((await self._call("POST", path, post | {"root_id": root}))["id"])
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
-        patch = {"message": dialects.to_mattermost(text, quiet=True)}
+        patch = {"message": dialects.to_mattermost(text)}
         await self._call("PUT", f"/posts/{_id(message_id)}/patch", patch, of_a_post=True)
 
     async def delete(self, chat: Chat, message_id: str) -> None:
@@ -94,6 +98,17 @@ class Mattermost(Platform):
     async def _me(self) -> str:
         self._user = self._user or (await self._call("GET", "/users/me"))["id"]
         return self._user
+
+    async def _users(self, markdown: str) -> set[str]:
+        """Which of the names in this text are users'. Any other may be a group's, which looks the same."""
+        if not (names := dialects.mattermost_names(markdown)):
+            return set()
+        try:
+            async with asyncio.timeout(LOOK_UP_SECONDS):
+                users = await self._call("POST", "/users/usernames", sorted(names))
+        except (PlatformError, TimeoutError):
+            return set()  # the answer matters more than its pings
+        return {user["username"] for user in users} & names if isinstance(users, list) else set()
 
     async def _channel(self, chat: Chat) -> str:
         if chat.channel.startswith(DIRECT) and chat.channel not in self._direct:

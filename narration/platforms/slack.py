@@ -50,14 +50,15 @@ class Slack(Platform):
         self._direct: dict[str, str] = {}
 
     def size(self, markdown: str) -> int:
-        return utf16_length(dialects.to_slack(markdown, quiet=True))  # the longer form, with mentions escaped
+        forms = (dialects.to_slack(markdown, quiet=True, escaped=escaped) for escaped in (False, True))
+        return max(map(utf16_length, forms))
 
     async def send(self, chat: Chat, message: Outgoing) -> str:
         previews: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False} if message.quiet else {}
         sent = await self._call(
             self._client.chat_postMessage,
             chat,
-            text=dialects.to_slack(message.text, quiet=message.quiet),
+            text=dialects.to_slack(message.text, quiet=message.quiet, escaped=message.escaped),
             thread_ts=chat.thread or None,
             metadata={"event_type": EVENT_TYPE, "event_payload": {"nonce": message.nonce}},
             **previews,
@@ -65,7 +66,7 @@ class Slack(Platform):
         return str(sent["ts"])
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
-        mrkdwn = dialects.to_slack(text, quiet=True)
+        mrkdwn = dialects.to_slack(text, quiet=True, escaped=True)
         await self._call(self._client.chat_update, chat, Call.EDIT, ts=message_id, text=mrkdwn, parse="none")
 
     async def delete(self, chat: Chat, message_id: str) -> None:
@@ -117,7 +118,7 @@ class Slack(Platform):
         me = await self._call(self._client.auth_test) if not all(map(_nonce, messages)) else None
         authors = {me["user_id"], me["bot_id"]} - {None} if me else set()
         return [
-            Posted(message["ts"], emoji_names.with_symbols(dialects.from_slack(message.get("text", ""))), nonce)
+            Posted(message["ts"], dialects.from_slack(message.get("text", "")), nonce)
             for message in sorted(messages, key=lambda message: float(message["ts"]))
             if (nonce := _nonce(message)) or authors & {message.get("user"), message.get("bot_id")}
         ]

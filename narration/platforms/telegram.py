@@ -2,6 +2,7 @@
 
 import warnings
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import httpx
@@ -19,6 +20,7 @@ from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
 
 PUBLIC_API = "https://api.telegram.org"
 GENERAL_TOPIC = "1"  # which must not be named in a send
+MOST_ENTITIES = 100  # it ignores the rest
 
 _WRITES = (Call.SEND, Call.EDIT, Call.DELETE, Call.REACT, Call.UNREACT)
 _IN_A_GROUP = Budget(_WRITES, 20, 60, reserved=4)
@@ -62,7 +64,10 @@ class Telegram(Platform):
         self._supergroups: dict[str, str] = {}
 
     def size(self, markdown: str) -> int:
-        return utf16_length(dialects.to_telegram(markdown, quiet=True).text)
+        """The larger of its length with links written out, as a retry sends it, and its share of the entities."""
+        length = utf16_length(dialects.to_telegram(markdown, quiet=True, formatted=False).text)
+        entities = dialects.to_telegram(markdown, quiet=False).entities
+        return max(length, len(entities) * self.limit // MOST_ENTITIES)
 
     def budgets_in(self, chat: Chat) -> tuple[Budget, ...]:
         return (*self.budgets, _IN_A_GROUP) if chat.channel.startswith(("-", "@")) else self.budgets
@@ -76,18 +81,18 @@ class Telegram(Platform):
             reply = {"message_id": int(message.reply_to)} if message.reply_to.isdecimal() and not message.quiet else {}
             replying = {"reply_parameters": {**reply, "allow_sending_without_reply": True}} if reply else {}
             try:
-                sent = await self._write("sendMessage", chat.channel, message.text, message.quiet, options | replying)
+                sent = await self._write("sendMessage", chat.channel, message, options | replying)
                 return str(sent["message_id"])
             except _MovedError as moved:
                 self._supergroups[chat.channel] = moved.to
         # A supergroup numbers its messages afresh, so an id there is nothing without its chat.
         supergroup = self._supergroups[chat.channel]
-        sent = await self._write("sendMessage", supergroup, message.text, message.quiet, options)
+        sent = await self._write("sendMessage", supergroup, message, options)
         return f"{supergroup}/{sent['message_id']}"
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
         channel, number = self._locate(chat, message_id)
-        await self._write("editMessageText", channel, text, True, {"message_id": number, **_NO_PREVIEW})
+        await self._write("editMessageText", channel, Outgoing(text, ""), {"message_id": number, **_NO_PREVIEW})
 
     async def delete(self, chat: Chat, message_id: str) -> None:
         channel, number = self._locate(chat, message_id)
@@ -124,14 +129,15 @@ class Telegram(Platform):
         barred = [f"the {emoji} reaction" for emoji in ours if "available_reactions" in found and emoji not in allowed]
         return ["Send Messages"] * muted + barred
 
-    async def _write(self, method: str, channel: str, markdown: str, quiet: bool, options: dict[str, Any]) -> Any:
-        text, entities = dialects.to_telegram(markdown, quiet=quiet)
+    async def _write(self, method: str, channel: str, message: Outgoing, options: dict[str, Any]) -> Any:
+        convert = partial(dialects.to_telegram, message.text, quiet=message.quiet, escaped=message.escaped)
+        text, entities = convert()
         try:
             return await self._call(method, channel, text=text, entities=entities or None, **options)
         except PlatformError as error:
             if not (entities and error.failure == Failure.REFUSED and "entit" in str(error).lower()):
                 raise
-            return await self._call(method, channel, text=text, **options)  # the words matter more than their dress
+            return await self._call(method, channel, text=convert(formatted=False).text, **options)
 
     async def _call(self, method: str, channel: str = "", **arguments: Any) -> Any:
         self._access.check()

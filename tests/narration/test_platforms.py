@@ -284,7 +284,7 @@ def test_the_done_reaction_can_be_chosen_and_falls_back_where_it_is_unknown(plac
 @on("slack", "mattermost")
 @pytest.mark.parametrize("landed", [True, False])
 def test_an_answer_that_its_sender_gave_up_on_is_delivered_only_if_missing(place, landed):
-    turn, text = place.ask(), "Done 🎉 if a < b, and the notes say the same."
+    turn, text = place.ask(), "Done 🎉 🤩 🇩🇪 👍🏽 🟢 if a < b, and the notes say the same."
     if landed:
         as_sent = text.replace("<", "&lt;") if place.name == "slack" else text
         place.server.store(turn.channel, "", text, body={"text": as_sent})
@@ -400,7 +400,34 @@ def test_formatting_that_telegram_refuses_does_not_cost_the_words(place):
     turn = place.ask()
     place.fail(turn.channel, Refusal(400, "Bad Request: entity URL is invalid: Wrong HTTP URL"))
     turn.answer("See **the** [notes](https://example.com).")
-    assert turn.shown() == ["See the notes."]
+    assert turn.shown() == ["See the notes (https://example.com)."]
+
+
+@on("telegram")
+def test_no_link_is_lost_past_telegrams_hundredth_entity(place):
+    turn, urls = place.ask(), [f"https://example.com/{n}" for n in range(90)]
+    turn.answer("\n".join(f"- **A** `b` [c]({url})" for url in urls), seconds=10)
+    entities = [entity for post in place.server.posts(turn.channel) for entity in post.body["entities"]]
+    assert [entity["url"] for entity in entities if "url" in entity] == urls
+
+
+@on("slack", "telegram")
+def test_a_path_is_the_same_in_the_draft_and_in_the_answer(place):
+    turn, path = place.ask(), r"\\nas\_share_\.cache"
+    turn.work(path)
+    assert turn.shown()[0].replace("\u200b", "") == f"Clawing…\n• {path}"
+    turn.answer(path)
+    assert turn.shown()[-1].replace("\u200b", "").startswith(f"{path}\n")
+
+
+@on("mattermost")
+@pytest.mark.parametrize(("lookup", "pinged"), [("none", ["asker"]), (403, []), (502, [])])
+def test_a_mattermost_answer_pings_only_names_that_are_known_to_be_users(place, lookup, pinged):
+    turn = place.ask()
+    place.fail("", lookup, kind="users")
+    turn.answer("Done, @asker and @developers.")
+    (answer,) = turn.shown()
+    assert (re.findall(r"@(\w+)", answer), turn.state()) == (pinged, "responded")
 
 
 @on("mattermost")

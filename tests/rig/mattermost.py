@@ -22,6 +22,7 @@ ROUTES = [
     (r"GET /channels/(?P<channel_id>\w+)", "read", "read_channel"),
     (r"GET /channels/(?P<channel_id>\w+)/members/me", "member", "me"),
     ("POST /channels/direct", "read", "direct"),
+    ("POST /users/usernames", "users", "users"),
     ("GET /users/me", "read", "me"),
     (".*", "read", "nothing"),
 ]
@@ -47,7 +48,8 @@ class Mattermost(Chat):
     async def handle(self, request):
         line = f"{request.method} {request.path.removeprefix('/api/v4')}"
         route, kind, action = next((m, *rest) for pattern, *rest in ROUTES if (m := re.fullmatch(pattern, line)))
-        body = {} if action == "direct" else await parameters(request) | route.groupdict()
+        takes_a_list = action in ("direct", "users")
+        body = {"list": await request.json()} if takes_a_list else await parameters(request) | route.groupdict()
         post = self.messages.get(body.get("post_id"))
         return await self.perform(
             request,
@@ -71,7 +73,8 @@ class Mattermost(Chat):
         return web.json_response(body, status=refusal.status)
 
     async def apply(self, action, body):
-        return web.json_response(getattr(self, action)(body) or {"status": "OK"})
+        result = getattr(self, action)(body)
+        return web.json_response({"status": "OK"} if result is None else result)
 
     def create(self, body):
         first = self.pending.get(body.get("pending_post_id"))
@@ -117,6 +120,9 @@ class Mattermost(Chat):
 
     def direct(self, body):
         return {"id": DIRECT, "type": "D"}
+
+    def users(self, body):
+        return [{"id": USER, "username": name} for name in body["list"] if name == "asker"]
 
     def me(self, body):
         return {"id": BOT, "username": "bot", "is_bot": True}

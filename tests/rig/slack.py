@@ -24,7 +24,19 @@ KINDS = {
 EMOJI = {"hourglass_flowing_sand", "white_check_mark", "warning", "tada", "partyparrot"}
 # Slack stores emoji by name.
 NAMED = {"🧠": ":brain:", "🛠️": ":hammer_and_wrench:", "⏱️": ":stopwatch:", "🎉": ":tada:"}
+NAMED |= {"🤩": ":star-struck:", "🇩🇪": ":flag-de:", "👍🏽": ":+1::skin-tone-4:", "🟢": ":large_green_circle:"}
 PAGE = 15
+MARKUP = re.compile(
+    r"""
+    ```\n?(?P<block>(?s:.*?))\n?```
+  | (?<![^\W_])`(?P<code>[^`\n\u200b][^`\n]*)`(?![^\W_])
+  | <(?:[^<>|]*\|)?(?P<label>[^<>]*)>
+  | (?P<address>(?:https?://|www\.)[!-;=?-~]+)
+  | (?<![^\W_])(?P<mark>[*_~])(?<!(?P=mark){2})(?!(?P=mark))
+    (?P<phrase>(?![\s\u200b])(?:`[^`\n]+`|<[^<>]*>|(?:https?://|www\.)[!-~]*[\w/]|.)+?)(?<![\s\u200b])(?P=mark)(?![^\W_])
+    """,
+    re.VERBOSE,
+)
 
 
 def error(code):
@@ -146,5 +158,15 @@ class Slack(Chat):
     def rendered(text):
         if not text.strip() or len(text) > 4000:
             raise error("msg_too_long" if text.strip() else "no_text")
-        text = re.sub(r"<(?:[^<>|]*\|)?([^<>]*)>", r"\1", text)
-        return html.unescape(re.sub(r"(?<![\w\u200b])([*_~])(?!\1)(\S(?:[^\n]*?\S)?)\1(?!\w)", r"\2", text))
+        return as_read(text)
+
+
+def as_read(mrkdwn):
+    """What a reader sees of this markup. A zero-width space counts as a space."""
+
+    def shown(found):
+        if found["phrase"]:
+            return MARKUP.sub(shown, found["phrase"])
+        return next(text for text in found.group("block", "code", "label", "address") if text is not None)
+
+    return html.unescape(MARKUP.sub(shown, mrkdwn))

@@ -21,6 +21,7 @@ BOT = {"id": 700000002, "is_bot": True, "first_name": "Bot", "username": "rig_bo
 USER = {"id": 700000003, "is_bot": False, "first_name": "Asker", "username": "asker"}
 DIRECT = str(USER["id"])
 GENERAL = "1"
+MOST_ENTITIES = 100
 KINDS = {
     "sendMessage": "create",
     "editMessageText": "edit",
@@ -160,6 +161,7 @@ class Telegram(Chat):
             if "<" in (text := TAG.sub("", text)):
                 raise bad("can't parse entities: Unsupported start tag")
             text = html.unescape(text)
+        del (body.get("entities") or [])[MOST_ENTITIES:]
         units = len(text.encode("utf-16-le")) // 2
         for entity in body.get("entities") or []:
             if not 0 <= entity["offset"] < entity["offset"] + entity["length"] <= units:
