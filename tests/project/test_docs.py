@@ -8,7 +8,7 @@ import pytest
 
 from lifecycle.core.settings import DEFAULTS
 from narration import platforms
-from openclaw_web.diagnosis.service import VARIABLES
+from openclaw_web.doctor.service import VARIABLES
 
 ROOT = Path(__file__).parents[2]
 SETTINGS_PAGE = (ROOT / "docs/settings.md").read_text()

@@ -23,7 +23,7 @@ TRY_EACH_CLIENT = """
 import asyncio, json
 from channels.layers import get_channel_layer
 from openclaw_web.celery import app
-from openclaw_web.diagnosis.service import queue
+from openclaw_web.doctor.service import queue
 
 def outcome(connect):
     try:

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 
 from lifecycle.core.text import count
-from openclaw_web.diagnosis import examine
+from openclaw_web.doctor import examine
 from openclaw_web.logs import without_secrets
 
 

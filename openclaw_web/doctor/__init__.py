@@ -6,7 +6,7 @@ from functools import partial
 from lifecycle import sources
 from lifecycle.core.text import one_line
 from lifecycle.findings import Finding
-from openclaw_web.diagnosis import agents, bots, service
+from openclaw_web.doctor import agents, bots, service
 
 
 def examine() -> Iterator[Finding]:
