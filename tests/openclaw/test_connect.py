@@ -246,11 +246,7 @@ def test_only_named_utility_models_are_carried_over(openclaw):
     providers = {"ollama": {"baseUrl": "http://127.0.0.1:11434", "api": "ollama"}}
     openclaw.write({"agents": {"defaults": defaults, "entries": entries}, "models": {"providers": providers}})
     assert "needs UTILITY_MODEL_URL_ANTHROPIC" in openclaw.connect()
-    assert dict(Agent.objects.values_list("name", "utility_model")) == {
-        "main": "mini-1",
-        "own": "tiny",
-        "login": "small",
-    }
+    assert dict(Agent.objects.values_list("name", "utility_model")) == {"main": "mini-1", "own": "tiny"}
     assert environment.stored() == {
         "UTILITY_MODEL_URL_OPENAI": "https://api.openai.com/v1",
         "UTILITY_MODEL_KEY_OPENAI": "sk-1",
@@ -261,6 +257,73 @@ def test_only_named_utility_models_are_carried_over(openclaw):
     openclaw.write({"agents": {"defaults": {"model": {"primary": "openai/big"}}}})
     openclaw.connect()
     assert not Agent.objects.exclude(utility_model="")
+
+
+def connect_with_model(openclaw, reference, **provider):
+    defaults = {"utilityModel": reference, "models": {"cloud/mini": {"alias": "small"}}}
+    openclaw.write({"agents": {"defaults": defaults}, "models": {"providers": {"cloud": provider}}})
+    return openclaw.connect()
+
+
+GEMINI = "https://generativelanguage.googleapis.com"
+
+
+@pytest.mark.parametrize(
+    ("url", "api", "key", "carried"),
+    [
+        (f"{GEMINI}/v1beta", "google-generative-ai", "k", f"{GEMINI}/v1beta/openai"),
+        (f"{GEMINI}/", None, "k", f"{GEMINI}/v1beta/openai"),
+        (f"{GEMINI}/v1beta/openai/", "openai-completions", "k", f"{GEMINI}/v1beta/openai"),
+        ("https://api.anthropic.com", "anthropic-messages", "k", "https://api.anthropic.com/v1"),
+        ("https://llm.example.com/v1", "openai-responses", "k", "https://llm.example.com/v1"),
+        ("http://192.168.1.5:8000/v1", None, "", "http://192.168.1.5:8000/v1"),
+        ("http://ollama:11434", "ollama", "", "http://ollama:11434/v1"),
+    ],
+)
+def test_a_model_gets_its_providers_compatible_address(openclaw, url, api, key, carried):
+    connect_with_model(openclaw, "cloud/mini", baseUrl=url, api=api, apiKey=key)
+    assert environment.stored()["UTILITY_MODEL_URL_CLOUD"] == carried
+    assert Agent.objects.get().utility_model == "mini"
+
+
+@pytest.mark.parametrize(
+    ("url", "api", "key", "reason"),
+    [
+        ("https://llm.example.com/v1", "openai-completions", "", "its API key is not"),
+        ("https://llm.example.com/v1", "openai-completions", "minimax-oauth", "its API key is not"),
+        ("https://llm.example.com/anthropic", None, "k", "Anthropic's API"),
+        ("https://llm.example.com/coding", "anthropic-messages", "k", "Anthropic's API"),
+        ("https://chatgpt.com/backend-api/codex", "openai-responses", "k", "ChatGPT login"),
+        ("", "openai-chatgpt-responses", "k", "ChatGPT login"),
+        ("https://llm.example.com", "bedrock-converse-stream", "k", "bedrock-converse-stream, is not"),
+        ("http://[", None, "k", "not a URL"),
+        ("", None, "k", "its address is not"),
+    ],
+)
+def test_a_model_that_cannot_work_waits_for_its_variables(openclaw, url, api, key, reason):
+    assert reason in connect_with_model(openclaw, "cloud/mini", baseUrl=url, api=api, apiKey=key)
+    assert not environment.stored() and not Agent.objects.exclude(utility_model="")
+
+    environment.store("UTILITY_MODEL_URL_CLOUD", "https://other.example.com/v1")
+    assert reason not in openclaw.connect()
+    assert Agent.objects.get().utility_model == "mini"
+    assert environment.stored() == {"UTILITY_MODEL_URL_CLOUD": "https://other.example.com/v1"}
+
+
+@pytest.mark.parametrize(
+    ("reference", "model"),
+    [
+        ("cloud/mini@work", "mini"),
+        ("cloud/mini@cloud:ann@example.com", "mini"),
+        ("small@work", "mini"),
+        ("cloud/mini@20260101", "mini@20260101"),
+        ("cloud/mini@Q4_K_M@work", "mini@Q4_K_M"),
+        ("cloud/@cf/team/mini", "@cf/team/mini"),
+    ],
+)
+def test_a_login_is_no_part_of_a_models_name(openclaw, reference, model):
+    connect_with_model(openclaw, reference, baseUrl="https://llm.example.com/v1", apiKey="k")
+    assert Agent.objects.get().utility_model == model
 
 
 def test_each_gateway_is_a_source_of_its_own(openclaw, monkeypatch):

@@ -6,7 +6,7 @@ from typing import Any
 
 from lifecycle import environment
 from lifecycle.core.text import one_line, storable
-from lifecycle.sources.openclaw.install import secrets
+from lifecycle.sources.openclaw.install import secrets, utility_models
 from lifecycle.sources.openclaw.install.config import Config, dig
 from lifecycle.sources.openclaw.install.secrets import UnreadableError
 
@@ -28,18 +28,6 @@ PLATFORMS = {
     "mattermost": Names("botToken", "baseUrl", "MATTERMOST_URL", acknowledges=False),
 }
 
-# Providers that OpenClaw knows without being told, at their OpenAI-compatible addresses.
-_PROVIDERS = {
-    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
-    "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
-    "google": ("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
-    "groq": ("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
-    "mistral": ("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
-    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    "xai": ("https://api.x.ai/v1", "XAI_API_KEY"),
-}
-
 
 @dataclass(slots=True)
 class Survey:
@@ -58,7 +46,7 @@ def survey(config: Config) -> Survey:
         if served:
             _take_progress(found, platform, channel)
             found.switches.update(_quieting(platform, channel, served))
-    for agent, model in _utility_models(config):
+    for agent, model in utility_models.references(config):
         _take_model(found, config, agent, model)
     return found
 
@@ -133,43 +121,23 @@ def _quieting(platform: str, channel: dict[str, Any], served: list[str]) -> Iter
             yield (*top, *(("accounts", name) if own is not None else ()), "ackReaction"), ""
 
 
-def _utility_models(config: Config) -> Iterator[tuple[str, str]]:
-    """Only those that are named. An empty name turns it off for that agent."""
-    listed = {entry.get("id"): entry for entry in config.items("agents", "list") if isinstance(entry, dict)}
-    for name, agent in (config.section("agents", "entries") or listed or {"main": {}}).items():
-        own = dig(agent, "utilityModel")
-        if model := own if own is not None else config.get("agents", "defaults", "utilityModel"):
-            yield str(name).lower(), str(model)
-
-
 def _take_model(found: Survey, config: Config, agent: str, reference: str) -> None:
-    aliases = {dig(entry, "alias"): name for name, entry in config.section("agents", "defaults", "models").items()}
     try:
-        provider, _, model = secrets.reveal(config, aliases.get(reference, reference)).partition("/")
-        if not model:
-            raise UnreadableError("it does not name its provider")
+        provider, model = utility_models.resolve(config, reference)
     except UnreadableError as reason:
         found.gaps.append(f"The utility model {reference} of the agent {agent} is not carried over, because {reason}.")
         return
-    url, key = (environment.variable(f"UTILITY_MODEL_{part}", provider) for part in ("URL", "KEY"))
+    url_variable, key_variable = (environment.variable(f"UTILITY_MODEL_{part}", provider) for part in ("URL", "KEY"))
     try:
-        found.variables[url], found.variables[key] = _endpoint(config, provider)
+        url = utility_models.address(config, provider)
+        found.variables |= {key_variable: utility_models.key(config, provider, url), url_variable: url}
     except UnreadableError as reason:
-        gap = f"Narration with {provider} needs {url} and {key} in {environment.env_file()}, because {reason}."
-        if not environment.get(url) and gap not in found.gaps:
-            found.gaps.append(gap)
+        if not environment.get(url_variable):
+            gap = (
+                f"Narration with {provider} needs {url_variable} and {key_variable} in {environment.env_file()}, "
+                f"because {reason}. Until they are set and you connect again, its models are not carried over."
+            )
+            if gap not in found.gaps:
+                found.gaps.append(gap)
+            return
     found.models[agent] = model, provider
-
-
-def _endpoint(config: Config, name: str) -> tuple[str, str]:
-    provider = config.section("models", "providers", name)
-    public, key_variable = _PROVIDERS.get(name, ("", ""))
-    url, api = secrets.reveal(config, provider.get("baseUrl")).rstrip("/"), str(provider.get("api") or "openai")
-    key = secrets.reveal(config, provider.get("apiKey")) or secrets.variable(config, key_variable)
-    if not url and not (public and key):
-        raise UnreadableError("its address or its API key is not in OpenClaw's config or environment")
-    if url and api in ("ollama", "anthropic-messages"):
-        url = f"{url.removesuffix('/v1')}/v1"
-    elif url and not api.startswith("openai"):
-        raise UnreadableError(f"its API, {api}, is not compatible with OpenAI's")
-    return url or public, key
