@@ -1,20 +1,95 @@
 """The small model that narrates. Only one that was named for the purpose is ever called."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from pydantic import BaseModel, ValidationError
+
 from lifecycle import environment
 from lifecycle.core.settings import Settings
+from lifecycle.core.text import duration, one_line
 from lifecycle.models import Agent
 from narration.core.narrating import TIME_LIMIT
+from narration.core.reasoning import without_reasoning
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-# Room for a reasoning model to think before its two sentences.
-MOST_TOKENS = 400
+PLAIN_TOKENS = 200
+REASONING_TOKENS = 2000
+# From the least reasoning up. Each model accepts only some of them, or none.
+_EFFORTS = ("none", "minimal", "low")
+
+
+class ModelError(Exception):
+    """Says why the model gave no answer. `status` is the HTTP status that goes with it, or 0."""
+
+    def __init__(self, reason: str, status: int = 0) -> None:
+        super().__init__(one_line(reason, 300))
+        self.status = status
+
+
+class UnfinishedError(ModelError):
+    """The model ran out of time or tokens, as one that reasons does. The next request allows for that."""
+
+
+@dataclass(slots=True)
+class _Options:
+    """How to ask one model. No set of parameters suits every server, so each process learns them from the answers."""
+
+    # Mistral refuses `max_completion_tokens` and Ollama ignores it, while OpenAI's newer models take nothing else.
+    limit_name: str = "max_tokens"
+    reasons: bool = False
+    efforts: list[str] = field(default_factory=lambda: list(_EFFORTS))  # those not yet refused
+
+    def parameters(self) -> dict[str, Any]:
+        parameters: dict[str, Any] = {self.limit_name: REASONING_TOKENS if self.reasons else PLAIN_TOKENS}
+        if self.reasons and self.efforts:
+            parameters["reasoning_effort"] = self.efforts[0]
+        return parameters
+
+    def avoid(self, sent: dict[str, Any], refusal: str) -> bool:
+        """Stop sending what the server refused, and return whether there is anything else to try."""
+        if "max_tokens" in sent and "max_completion_tokens" in refusal and "support" in refusal:
+            self.limit_name = "max_completion_tokens"
+            return True
+        if "reasoning_effort" in sent:  # servers do not all name the parameter that they refuse
+            self.efforts = [effort for effort in self.efforts if effort != sent["reasoning_effort"]]
+            return True
+        return False
+
+
+class _Part(BaseModel):
+    type: str = "text"
+    text: str | None = None
+
+
+class _Message(BaseModel):
+    content: str | list[_Part] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "".join(part.text or "" for part in self.content if part.type in ("text", "output_text"))
+        return self.content or ""
+
+
+class _Error(BaseModel):
+    message: str = "it reported an error"
+    code: int | str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message = _Message()
+    finish_reason: str | None = None
+    error: _Error | str | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] | None = None
+    error: _Error | str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +117,64 @@ def choose(agent: Agent | None, settings: Settings) -> UtilityModel | None:
 
 
 async def complete(client: "AsyncOpenAI", model: str, messages: list[Any]) -> str:
-    async with asyncio.timeout(TIME_LIMIT.total_seconds()):
-        answer = await client.chat.completions.create(model=model, messages=messages, max_completion_tokens=MOST_TOKENS)
-    return answer.choices[0].message.content or ""
+    """Return the model's whole answer, which may still hold reasoning. Every fault raises `ModelError`."""
+    options = _options(str(client.base_url), model)
+    try:
+        async with asyncio.timeout(TIME_LIMIT.total_seconds()):
+            choice = _first_choice(await _post(client, model, messages, options))
+    except TimeoutError:
+        options.reasons = True
+        raise UnfinishedError(f"it took more than {duration(TIME_LIMIT)}") from None
+    text = choice.message.text
+    if choice.finish_reason in ("length", "model_length"):
+        if len(without_reasoning(text)) < PLAIN_TOKENS:  # so the tokens went on something else
+            options.reasons = True
+        raise UnfinishedError("it used up its tokens before it had finished")
+    if choice.finish_reason in ("content_filter", "error"):
+        raise ModelError(f"it was stopped, with the reason {choice.finish_reason}")
+    if not text.strip():
+        options.reasons = True
+        raise UnfinishedError("its answer had no text")
+    return text
+
+
+async def _post(client: "AsyncOpenAI", model: str, messages: list[Any], options: _Options) -> bytes:
+    """Send the request, and again with other options for as long as the server refuses ours."""
+    from openai import APIError, APIStatusError
+
+    while True:
+        sent = options.parameters()
+        try:
+            response = await client.chat.completions.with_raw_response.create(model=model, messages=messages, **sent)
+        except APIStatusError as error:
+            if error.status_code not in (400, 422) or not options.avoid(sent, error.message):
+                raise ModelError(error.message, error.status_code) from None
+        except APIError as error:
+            raise ModelError(error.message) from None
+        except UnicodeEncodeError:
+            raise ModelError("its key has a character that is not ASCII", 401) from None
+        else:
+            return bytes(response.content)
+
+
+def _first_choice(body: bytes) -> _Choice:
+    try:
+        completion = _Completion.model_validate_json(body)
+    except ValidationError:
+        raise ModelError("its answer is not a chat completion") from None
+    # A gateway that has already sent 200 reports its provider's error in the body.
+    if error := completion.error or next((choice.error for choice in completion.choices or []), None):
+        if isinstance(error, str):
+            raise ModelError(error)
+        raise ModelError(error.message, error.code if isinstance(error.code, int) else 0)
+    if not completion.choices:
+        raise ModelError("its answer is not a chat completion")
+    return completion.choices[0]
+
+
+@cache
+def _options(url: str, model: str) -> _Options:
+    return _Options()
 
 
 @cache

@@ -9,6 +9,7 @@ from lifecycle.core.redaction import redact
 from lifecycle.core.states import WORKING
 from lifecycle.core.text import is_silence, one_line, storable
 from narration.core import drafts
+from narration.core.reasoning import without_reasoning
 
 CALLS_BETWEEN = 4
 TIME_BETWEEN = timedelta(seconds=12)
@@ -42,7 +43,6 @@ EXAMPLES = (
     ),
 )
 
-_THINKING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _MENTION = re.compile(r"<@[!&]?\w{1,30}>")
 _LINK_SCHEME = re.compile(r"https?://", re.IGNORECASE)
 
@@ -107,5 +107,5 @@ def prompt(request: str, facts: Facts) -> list[dict[str, str]]:
 
 def clean(output: str) -> str:
     """The model's words are untrusted, and may have been steered by the request. Empty if nothing is usable."""
-    text = _THINKING.sub("", storable(output[:20_000])).strip().strip('"“”')
+    text = without_reasoning(storable(output)).strip('"“”')
     return "" if is_silence(text) else one_line(_LINK_SCHEME.sub("", redact(text)), LONGEST_OUTPUT)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from django.db.models import Q
 
 from lifecycle import clock, environment
-from lifecycle.core.text import duration, one_line
+from lifecycle.core.text import duration
 from lifecycle.findings import Finding
 from lifecycle.models import Agent, Channel, Scope, Source, Token
 from lifecycle.work import network
 from narration import utility_model
-from narration.utility_model import UtilityModel
+from narration.utility_model import ModelError, UnfinishedError, UtilityModel
 
 
 def utility_models() -> Iterator[Finding]:
@@ -47,15 +47,15 @@ def _try(model: UtilityModel) -> Finding:
     except (LookupError, ValueError) as error:
         return Finding(subject, f"{error}.", f"Set {model.url_variable} to an OpenAI-compatible URL ending in /v1.")
     try:
-        text = network.wait(utility_model.complete(client, model.name, [{"role": "user", "content": "Say OK."}]))
-    except Exception as error:  # whatever a stranger's server does
+        network.wait(utility_model.complete(client, model.name, [{"role": "user", "content": "Say OK."}]))
+    except UnfinishedError as error:
+        return Finding(subject, f"It did not answer: {error}.", "Choose a model that does not think at length first.")
+    except ModelError as error:
         fixes = {
             401: f"Correct {key}.",
             403: f"Check that {key} may use this model.",
             404: f"Check the model's name, and that {model.url_variable} ends in /v1.",
         }
-        fix = fixes.get(getattr(error, "status_code", 0), f"Check {model.url_variable}, and that its server is up.")
-        return Finding(subject, f"It did not answer: {one_line(str(error), 1000) or type(error).__name__}", fix)
-    if not text.strip():
-        return Finding(subject, "It answered with no text.", "Choose a model that does not think at length first.")
+        fix = fixes.get(error.status, f"Check {model.url_variable}, and that its server is up.")
+        return Finding(subject, f"It did not answer: {error}", fix)
     return Finding(subject, "It answers.")
