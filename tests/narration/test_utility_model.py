@@ -30,9 +30,9 @@ def provider(monkeypatch):
         bodies = []
 
         async def handle(request):
-            bodies.append(await request.json())
+            bodies.append(body := await request.json())
             await asyncio.sleep(0)  # so that requests made together overlap
-            answer = respond(bodies[-1])
+            answer = respond(body)
             return answer if isinstance(answer, web.Response) else web.json_response(answer)
 
         def ask(at_once=1):
