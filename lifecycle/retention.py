@@ -8,8 +8,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from lifecycle import ledger
 from lifecycle.core import truth
-from lifecycle.core.states import OPEN, DeliveryState, JobState
-from lifecycle.models import Activity, Delivery, Event, Job, JobRun, Memo, Turn
+from lifecycle.core.states import OPEN, DeliveryState
+from lifecycle.models import Activity, Delivery, Event, Job, Memo, Turn
+from lifecycle.models.jobs import past_runs
 
 ROWS_AT_ONCE = 500
 TURNS_AT_ONCE = 25
@@ -30,7 +31,7 @@ def prune_some(now: datetime, keep: timedelta) -> int:
         (Event.objects.filter(turn=None, at__lt=cutoff), "source"),
         (_spent_deliveries(cutoff), "source"),
         (Activity.objects.filter(turn=None, at__lt=cutoff), "source"),
-        (JobRun.objects.filter(at__lt=cutoff).exclude(state=JobState.RUNNING), "job__source"),
+        (past_runs().filter(at__lt=cutoff), "job__source"),
         (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
         (Memo.objects.filter(updated_at__lt=cutoff), "source"),
     ]

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from django.db.models import Case, Count, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models import Case, Count, Q, QuerySet, When
 from drf_spectacular.utils import extend_schema
 from pydantic import Field
 from rest_framework.exceptions import NotFound
@@ -16,7 +16,8 @@ from feed.api.base import ReadView
 from feed.api.paging import Id, Paging, Row, cut, listing, page, page_of, parameters
 from lifecycle.api.parsing import query_of
 from lifecycle.core.states import ActivityKind, DeliveryState, JobState, SubAgentState, TurnState
-from lifecycle.models import Delivery, JobRun, SubAgent, Turn
+from lifecycle.models import Delivery, SubAgent, Turn
+from lifecycle.models.jobs import latest_runs, with_state
 
 RUNS_SHOWN = 5
 FEW_TURNS = 500
@@ -64,14 +65,10 @@ class JobsView(ReadView):
     def get(self, request: Request) -> Response:
         """Scheduled jobs, each with its latest runs."""
         query = query_of(request, JobQuery)
-        # Each of these is one step down an index, where a window would rank every run there is.
-        newest = JobRun.objects.filter(job=OuterRef("pk")).order_by("-at", "-pk").values("pk")
-        latest = {f"run_{n}": Subquery(newest[n : n + 1]) for n in range(RUNS_SHOWN)}
-        rows = self.viewer.jobs().filter(**_given(query, "state")).select_related("source").annotate(**latest)
+        rows = with_state(self.viewer.jobs()).filter(**_given(query, "state")).select_related("source")
         jobs, following = cut(request, query, rows)
-        ids = {job: [pk for name in latest if (pk := getattr(job, name))] for job in jobs}
-        runs = JobRun.objects.in_bulk([pk for job in jobs for pk in ids[job]])
-        return listing((shapes.Job.of(job, [runs[pk] for pk in ids[job] if pk in runs]) for job in jobs), following)
+        runs = latest_runs(jobs, RUNS_SHOWN)
+        return listing((shapes.Job.of(job, runs[job.pk]) for job in jobs), following)
 
 
 class RunsView(ReadView):
@@ -95,7 +92,7 @@ def status_for(viewer: Viewer) -> shapes.Status:
         turns=_count_states(_sift(Turn, viewer.granted_turns()), TurnState),
         subagents=_count_states(_sift(SubAgent, viewer.granted_turns("turn__")), SubAgentState),
         deliveries=_count_states(_sift(Delivery, viewer.granted_chats()), DeliveryState),
-        jobs=_count_states(viewer.jobs(), JobState),
+        jobs=_count_states(with_state(viewer.jobs()), JobState),
         sources=[shapes.Source.read(source) for source in viewer.sources().order_by("name")],
     )
 

@@ -18,6 +18,7 @@ from lifecycle.models import Job, Turn
 DAYS = 30
 TURNS = 360
 RUNS = 24
+GRACE = 60
 ENDINGS: dict[Ending, int] = {"answered": 86, "silent": 3, "cancelled": 2, "error": 4, "withheld": 3, "refused": 2}
 
 Entry = tuple[datetime, Callable[[], object]]
@@ -65,7 +66,7 @@ def _runs(source: int, job: stories.SampleJob, now: datetime, dice: random.Rando
     earlier = CronSim(job.cron, now - timedelta(minutes=1), reverse=True)
     times = list(takewhile(lambda at: (now - at).days < DAYS, (next(earlier) for _ in range(RUNS))))[::-1]
     defined = times[0] - timedelta(minutes=1)
-    scheduled = script.event(defined, type="job.scheduled", job=job.name, name=job.name, cron=job.cron)
+    scheduled = script.event(defined, type="job.scheduled", job=job.name, name=job.name, cron=job.cron, grace=GRACE)
     yield defined, partial(record, source, [scheduled])
     for at in times:
         outcome = job.last_run if at == times[-1] else dice.choices(["ok", "failed", "missed"], [30, 2, 1])[0]
@@ -85,5 +86,5 @@ def run(job: stories.SampleJob, at: datetime, dice: random.Random, *, ok: bool) 
 
 
 def _miss(source: int, job: stories.SampleJob, at: datetime) -> None:
-    with ledger.writing(source, at + timedelta(seconds=30)) as book:
+    with ledger.writing(source, at + timedelta(seconds=GRACE)) as book:
         jobs.miss(book, Job.objects.get(key=job.name))

@@ -1,22 +1,17 @@
-"""History, sub-agents and jobs."""
+"""History and sub-agents."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from cronsim import CronSim
-from django.db.models import OuterRef, Q, QuerySet, Subquery, prefetch_related_objects
+from django.db.models import Q, QuerySet, prefetch_related_objects
 
 from feed.access import Viewer, in_channel
 from feed.pages import marks, rows
 from feed.pages.page import Context, Visit
-from lifecycle.core.facts import NEVER
 from lifecycle.core.states import TROUBLED, WORKING, SubAgentState, TurnState
-from lifecycle.core.text import duration
-from lifecycle.models import Agent, Channel, Job, JobRun, Message, Turn
+from lifecycle.models import Agent, Channel, Message, Turn
 
 MOST_WORDS = 8
 MOST_CHOICES = 300
-RUNS_SHOWN = 24
 
 OUTCOMES: dict[str, tuple[str, frozenset[TurnState]]] = {
     "working": ("In progress", WORKING),
@@ -32,6 +27,12 @@ OUTCOMES: dict[str, tuple[str, frozenset[TurnState]]] = {
             (TurnState.CANCELLED, "Stopped"),
         )
     },
+}
+SUBAGENT_FILTERS = {
+    "running": ("Running", Q(state=SubAgentState.RUNNING)),
+    "quiet": ("Gone quiet", Q(state=SubAgentState.RUNNING, quiet=True)),
+    "completed": ("Completed", Q(state=SubAgentState.COMPLETED)),
+    "failed": ("Failed", Q(state=SubAgentState.FAILED)),
 }
 PERIODS = {
     "1h": ("Last hour", timedelta(hours=1)),
@@ -96,63 +97,17 @@ def _containing(words: list[str], turns: QuerySet[Turn], before: int | None) -> 
 
 
 def subagents(visit: Visit) -> Context:
-    state = visit.asks("state") if visit.asks("state") in set(SubAgentState) else ""
+    state = visit.asks("state") if visit.asks("state") in SUBAGENT_FILTERS else ""
     visible = visit.viewer.subagents()
-    page = rows.page_of(visible.filter(state=state) if state else visible, visit.query)
+    page = rows.page_of(visible.filter(SUBAGENT_FILTERS[state][1]) if state else visible, visit.query)
     prefetch_related_objects(page.rows, "turn")
     names = rows.Names(subagent.turn for subagent in page.rows)
     return {
         "state": state,
-        "states": list(SubAgentState),
+        "states": {name: label for name, (label, _) in SUBAGENT_FILTERS.items()},
         "slice": page,
         "rows": [
             (row, marks.of_subagent(row.state, quiet=row.quiet), names.of(row.turn), rows.title_of(row.turn))
             for row in page.rows
         ],
     }
-
-
-@dataclass(frozen=True, slots=True)
-class JobRow:
-    job: Job
-    schedule: str
-    work: marks.Mark
-    reply: marks.Mark | None
-    last: JobRun | None
-    runs: list[tuple[str, datetime]]
-
-
-def jobs(visit: Visit) -> Context:
-    page = rows.page_of(visit.viewer.jobs(), visit.query, size=30)
-    prefetch_related_objects(page.rows, "source")
-    runs = _recent_runs(page.rows)
-    found = [_job_row(job, [run for run in runs if run.job_id == job.pk]) for job in page.rows]
-    found.sort(key=lambda row: (row.work.tone not in ("bad", "warn"), row.job.name.casefold()))
-    return {"slice": page, "rows": found}
-
-
-def _recent_runs(shown: list[Job]) -> list[JobRun]:
-    """The last few of each job, without reading the rest of a job that runs every minute."""
-    if not shown:
-        return []
-    earliest = JobRun.objects.filter(job=OuterRef("pk")).order_by("-at").values("at")[RUNS_SHOWN - 1 : RUNS_SHOWN]
-    starts = Job.objects.filter(pk__in=[job.pk for job in shown]).values_list("pk", Subquery(earliest))
-    recent = Q(*(Q(job=pk, at__gte=start or NEVER) for pk, start in starts), _connector=Q.OR)
-    return list(JobRun.objects.filter(recent).order_by("at", "pk"))
-
-
-def _job_row(job: Job, runs: list[JobRun]) -> JobRow:
-    last = runs[-1] if runs else None
-    reply = marks.DELIVERIES.get(last.delivery) if last else None
-    strip = [(run.state, run.at) for run in runs[-RUNS_SHOWN:]]
-    return JobRow(job, _schedule(job), marks.of_job(job, has_run=bool(runs)), reply, last, strip)
-
-
-def _schedule(job: Job) -> str:
-    if job.every:
-        return f"Every {duration(timedelta(seconds=job.every))}"
-    if job.cron.startswith("@"):
-        return f"{job.cron[1:].capitalize()} ({job.tz})"
-    if job.cron:
-        return f"{CronSim(job.cron, NEVER).explain()} ({job.tz})"
-    return "Once" if job.anchor else "No schedule"

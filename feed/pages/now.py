@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from feed.access import Viewer
-from feed.pages import marks, rows
+from feed.pages import jobs, marks, rows
 from feed.pages.page import Context, Visit
 from lifecycle.core.states import WORKING, DeliveryKind, DeliveryState, JobState, TurnState
 from lifecycle.core.text import one_line
@@ -66,14 +66,13 @@ def _outage(source: Source) -> Alert:
 
 
 def _job_alerts(viewer: Viewer) -> list[Alert]:
-    jobs = viewer.jobs().filter(enabled=True, state__in=(JobState.FAILED, JobState.MISSED))
     details: dict[str, str] = {
         JobState.FAILED: "The last run of this job failed.",
         JobState.MISSED: "This job did not start when it was due.",
     }
     return [
-        Alert(job.name, details[job.state], f"{reverse('jobs')}#job-{job.pk}", marks.of_job(job))
-        for job in jobs.order_by("name")[:MOST_OTHER]
+        Alert(job.name, details[job.state], jobs.link(job.pk), marks.of_job(job))
+        for job in jobs.in_trouble(viewer).order_by("name")[:MOST_OTHER]
     ]
 
 
@@ -98,4 +97,4 @@ def _lost_messages(viewer: Viewer, since: datetime) -> list[Alert]:
 def _link(item: Activity) -> str:
     if item.turn_id:
         return reverse("turn", args=[item.turn_id])
-    return f"{reverse('jobs')}#job-{item.job_id}" if item.job_id else ""
+    return jobs.link(item.job_id) if item.job_id else ""

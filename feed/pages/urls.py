@@ -1,13 +1,13 @@
 from django.urls import path
 
-from feed.pages import actions, conversation, insights, lists, now, turn
+from feed.pages import actions, conversation, insights, jobs, lists, now, turn
 from feed.pages.page import Page
 
 urlpatterns = [
     path("", Page("now", now.load), name="now"),
     path("history", Page("history", lists.history), name="history"),
     path("subagents", Page("subagents", lists.subagents), name="subagents"),
-    path("jobs", Page("jobs", lists.jobs), name="jobs"),
+    path("jobs", Page("jobs", jobs.load), name="jobs"),
     path("insights", Page("insights", insights.load, rest=15), name="insights"),
     path("turns/<int:turn_id>", Page("turn", turn.load), name="turn"),
     path("turns/<int:turn_id>/conversation", Page("conversation", conversation.load), name="conversation"),

@@ -1,15 +1,31 @@
-"""Scheduled jobs. We work out the due times ourselves, so a run that never starts is noticed."""
+"""Records the runs of scheduled jobs. We work out the due times ourselves, so a run that never starts is noticed.
+
+A due time that passes its grace with no run becomes a `missed` run. A run that passes its deadline with no end becomes
+a `failed` one. Both are conclusions from silence, so a late report replaces them. While a job's latest run is going,
+nothing is missed, because schedulers skip the runs that fall due meanwhile.
+
+Callers hold the source's lock.
+"""
 
 from datetime import datetime, timedelta
+from itertools import takewhile
+
+from django.db.models import Min, Q, QuerySet
 
 from lifecycle.core import events
 from lifecycle.core.states import ActivityKind, JobState
+from lifecycle.core.text import duration
 from lifecycle.ledger.book import Book
 from lifecycle.models import Job, JobRun
 
-# A scheduler skips the runs that fall due while one is still going.
-LONG_RUN = timedelta(minutes=30)
-_EARLY_START = timedelta(seconds=30)
+# A run may take this long, or twice as long as the longest of its job's recent runs, and then the job's grace.
+RUN_LIMIT = timedelta(hours=1)
+RECENT_RUNS = 10
+# Of the misses in a row, only the latest are kept, or a dead job that is due every second would fill the disk.
+MISSES_KEPT = 1000
+# Time for the rest of a backlog to arrive.
+CATCH_UP = timedelta(seconds=15)
+# Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
 
 
@@ -23,17 +39,19 @@ def record(book: Book, event: events.JobEvent) -> None:
     elif job.defined_at is None or at >= job.defined_at:
         job.defined_at = at
         _define(book, job, event)
-    job.save()
+    _save(job, book.now)
 
 
 def miss(book: Book, job: Job) -> None:
-    """One incident, however many runs go by."""
-    if job.state != JobState.MISSED:
-        JobRun.objects.create(job=job, state=JobState.MISSED, at=job.next_due or book.now)
-        book.note(ActivityKind.JOB_MISSED, f"{job.name} did not start when it was due", job=job)
-    job.state, job.recovering = JobState.MISSED, True
-    _expect_run(job, book.now)
-    job.save()
+    """Act on deadlines that have passed: fail the runs that never ended, and record those that never began."""
+    was_running = _is_running(job)
+    for run in _open_runs(job).filter(deadline__lte=book.now):
+        _give_up(book, job, run)
+    if not was_running:
+        _record_misses(book, job)
+    elif job.next_due and job.next_due <= book.now:
+        _expect_run(job, book.now)
+    _save(job, book.now)
 
 
 def _define(book: Book, job: Job, event: events.JobEvent) -> None:
@@ -45,57 +63,127 @@ def _define(book: Book, job: Job, event: events.JobEvent) -> None:
     # Agents announce their jobs again at every start, which must not hide a run that they missed.
     if (job.schedule, job.enabled, job.removed) != before:
         _expect_run(job, book.now)
-        if job.state == JobState.MISSED and job.next_due is None:
-            job.state = JobState.OK
-    elif job.next_due and job.state != JobState.RUNNING:
-        job.due_at = job.next_due + timedelta(seconds=job.grace)
 
 
 def _start(book: Book, job: Job, at: datetime, slack: timedelta) -> None:
-    ended = job.runs.filter(started_at=None, finished_at__gte=at - slack).order_by("at").first()
-    if ended and ended.finished_at:
-        ended.at = ended.started_at = min(at, ended.finished_at)
-        ended.save()
+    following = _reported_runs(job).filter(Q(at__gte=at) | Q(at__gte=at - slack, started_at=None)).last()
+    if following and following.started_at is None:  # its end arrived first
+        following.at = following.started_at = min(at, following.at)
+        following.save()
+        _withdraw_misses(job, following)
         return
-    job.runs.filter(state=JobState.RUNNING, at__lt=at - LONG_RUN).update(
-        state=JobState.FAILED, summary="It never reported its end."
-    )
-    is_newest = not job.runs.filter(at__gt=at).exclude(state=JobState.MISSED).exists()
-    JobRun.objects.create(job=job, state=JobState.RUNNING, at=at, started_at=at)
-    book.note(ActivityKind.JOB_STARTED, f"{job.name} started", job=job)
-    if is_newest:
-        job.state = JobState.RUNNING
-        _count_as_run(job, at, book.now)
-        job.due_at = job.due_at and max(job.due_at, book.now + LONG_RUN)
+    run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, deadline=book.now + _run_limit(job))
+    was_missed = _withdraw_misses(job, run)
+    headline = f"{job.name} did start on time, and reported it late" if was_missed else f"{job.name} started"
+    book.note(ActivityKind.JOB_STARTED, headline, job=job)
+    _count_run(job, run, book.now, was_missed=was_missed)
 
 
 def _finish(book: Book, job: Job, event: events.JobFinished, at: datetime) -> None:
-    run = job.runs.filter(state=JobState.RUNNING, at__lte=at).order_by("at").last() or JobRun(job=job, at=at)
-    run.state, run.finished_at, run.summary = JobState.OK if event.ok else JobState.FAILED, at, event.summary
+    run = _unfinished_run(job, at) or JobRun(job=job, at=at)
+    run.state, run.summary = JobState.OK if event.ok else JobState.FAILED, event.summary
+    run.finished_at, run.deadline = at, None
     run.delivery = "unknown" if event.delivery == "delivered" and not event.message else event.delivery
     run.save()
-    if not event.ok:
-        book.note(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
-    else:
-        how = "recovered" if job.recovering else "finished"
+    was_missed = _withdraw_misses(job, run)
+    if event.ok:
+        previous = job.runs.filter(at__lte=run.at).exclude(pk=run.pk).exclude(state=JobState.RUNNING).first()
+        how = "recovered" if previous and previous.state != JobState.OK else "finished"
         lost = ", but its message was not delivered" if run.delivery == "failed" else ""
         book.note(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
-    if not job.runs.filter(at__gt=at).exclude(state=JobState.MISSED).exists():
-        job.state, job.recovering = run.state, not event.ok
-        if run.started_at is None or (job.next_due and job.next_due <= book.now):
-            _count_as_run(job, at, book.now)
-        job.due_at = job.next_due and job.next_due + timedelta(seconds=job.grace)
+    else:
+        book.note(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
+    if run.started_at is None:
+        _count_run(job, run, book.now, was_missed=was_missed)
+    elif job.next_due and job.next_due <= book.now and (job.next_due <= at or not job.schedule.is_fixed):
+        _expect_run(job, book.now)  # it fell due during this run
 
 
-def _count_as_run(job: Job, at: datetime, now: datetime) -> None:
-    """The sender's clock may be ahead of ours, so a start just before the due time is that run."""
-    follows_the_clock = job.cron or job.anchor
-    early = min(_EARLY_START, timedelta(seconds=job.every / 2)) if job.every else _EARLY_START
-    if follows_the_clock and job.next_due and now < job.next_due <= at + early:
-        now = job.next_due
-    _expect_run(job, now)
+def _unfinished_run(job: Job, end: datetime) -> JobRun | None:
+    """The run that an end belongs to: the last to start, even if we gave up on it, or else one that it overlapped."""
+    latest = _reported_runs(job).filter(at__lte=end).first()
+    if latest and latest.finished_at is None:
+        return latest
+    return _open_runs(job).filter(at__lte=end).first()
+
+
+def _run_limit(job: Job) -> timedelta:
+    recent = job.runs.values_list("started_at", "finished_at")[:RECENT_RUNS]
+    lengths = [end - start for start, end in recent if start and end]
+    return max(RUN_LIMIT, 2 * max(lengths, default=timedelta(0))) + _grace(job)
+
+
+def _give_up(book: Book, job: Job, run: JobRun) -> None:
+    run.state, run.deadline = JobState.FAILED, None
+    run.summary = f"It had not reported its end after {duration(book.now - run.at)}."
+    run.save()
+    if not job.removed:
+        book.note(ActivityKind.JOB_FAILED, f"{job.name} did not finish", run.summary, job=job)
+
+
+def _record_misses(book: Book, job: Job) -> None:
+    """Add a missed run for each due time whose grace is over. Only the first in a row is announced."""
+    missed, cutoff = [], book.now - _grace(job)
+    while job.next_due and job.next_due <= cutoff:
+        missed.append(JobRun(job=job, state=JobState.MISSED, at=job.next_due))
+        _expect_run(job, job.next_due if len(missed) < MISSES_KEPT else cutoff)
+    if not missed:
+        return
+    latest = job.runs.values_list("pk", "state")[:MISSES_KEPT]
+    earlier = [pk for pk, _ in takewhile(lambda run: run[1] == JobState.MISSED, latest)]
+    if not earlier:
+        book.note(ActivityKind.JOB_MISSED, f"{job.name} did not start when it was due", job=job)
+    job.runs.filter(pk__in=earlier[MISSES_KEPT - len(missed) :]).delete()
+    JobRun.objects.bulk_create(missed)
+
+
+def _withdraw_misses(job: Job, run: JobRun) -> bool:
+    """Delete the misses that would not have been recorded if this run had been reported at once. True if any were."""
+    until = max(job.schedule.on_time_until(run.at), run.finished_at or run.at)
+    deleted, _ = job.runs.filter(state=JobState.MISSED, at__gte=run.at - _grace(job), at__lte=until).delete()
+    return deleted > 0
+
+
+def _count_run(job: Job, run: JobRun, now: datetime, *, was_missed: bool) -> None:
+    """Take a new run as the one that was expected, unless it is the late report of an earlier one."""
+    if job.next_due is None or _reported_runs(job).filter(at__gt=run.at).exists():
+        return
+    if not job.schedule.is_fixed:
+        _expect_run(job, now)
+    elif job.next_due <= job.schedule.on_time_until(run.at):
+        _expect_run(job, max(now, job.next_due))
+    elif job.next_due <= now and not was_missed:
+        _expect_run(job, now)  # the sender's clock may be behind ours
 
 
 def _expect_run(job: Job, after: datetime) -> None:
     job.next_due = job.schedule.next_after(after) if job.enabled and not job.removed else None
-    job.due_at = job.next_due and job.next_due + timedelta(seconds=job.grace)
+
+
+def _save(job: Job, now: datetime) -> None:
+    """Save the job, with the earliest of its deadlines."""
+    deadlines = [_open_runs(job).aggregate(first=Min("deadline"))["first"]]
+    if job.next_due and not _is_running(job):
+        deadlines.append(job.next_due + _grace(job))
+    due_at = min(filter(None, deadlines), default=None)
+    if due_at and job.due_at and due_at < now:
+        # The source may be resending a backlog, so a deadline that has already passed is not brought forward.
+        due_at = max(due_at, min(job.due_at, now + CATCH_UP))
+    job.due_at = due_at
+    job.save()
+
+
+def _is_running(job: Job) -> bool:
+    return job.runs.values_list("state", flat=True).first() == JobState.RUNNING
+
+
+def _open_runs(job: Job) -> QuerySet[JobRun]:
+    return job.runs.filter(deadline__isnull=False)
+
+
+def _reported_runs(job: Job) -> QuerySet[JobRun]:
+    return job.runs.exclude(state=JobState.MISSED)
+
+
+def _grace(job: Job) -> timedelta:
+    return timedelta(seconds=job.grace)

@@ -1,4 +1,11 @@
+"""Scheduled jobs and their runs. A job has no state of its own: it is in the state of its latest run."""
+
+from collections.abc import Sequence
+from typing import Any
+
 from django.db import models
+from django.db.models import OuterRef, Subquery, Value
+from django.db.models.functions import Coalesce
 
 from lifecycle.core.schedules import Schedule
 from lifecycle.core.states import JobState
@@ -18,10 +25,10 @@ class Job(models.Model):
     enabled = models.BooleanField(default=True)
     removed = models.BooleanField(default=False)
     defined_at = models.DateTimeField(null=True, blank=True)
-    state = models.CharField(max_length=10, choices=choices(JobState), default=JobState.OK.value)
-    recovering = models.BooleanField(default=False)  # missed or failed, with no good run since
     next_due = models.DateTimeField(null=True, blank=True)
-    due_at = models.DateTimeField(null=True, blank=True)  # when that run counts as missed
+    due_at = models.DateTimeField(null=True, blank=True)  # when a run next counts as missed or hung
+
+    state: str  # only on rows from `with_state`
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_job_per_key"),)
@@ -44,10 +51,42 @@ class JobRun(models.Model):
     summary = models.TextField(blank=True)
     at = models.DateTimeField()  # its start; failing that, its end or the time it was due
     started_at = models.DateTimeField(null=True, blank=True)
-    finished_at = models.DateTimeField(null=True, blank=True)
+    finished_at = models.DateTimeField(null=True, blank=True)  # null if it never reported its end
+    deadline = models.DateTimeField(null=True, blank=True)  # while it is running, when we stop waiting for its end
 
     class Meta:
-        indexes = (models.Index(fields=["job", "at"], name="runs_by_job"),)
+        ordering = ("-at", "-pk")
+        indexes = (
+            models.Index(fields=["job", "at"], name="runs_by_job"),
+            models.Index(fields=["job"], condition=models.Q(deadline__isnull=False), name="runs_open"),
+        )
 
     def __str__(self) -> str:
         return f"Run {self.pk}"
+
+
+def with_state(jobs: models.QuerySet[Job]) -> models.QuerySet[Any]:
+    """The jobs, each with the `state` of its latest run. One that has no runs is `ok`."""
+    return jobs.annotate(state=Coalesce(_of_run("state"), Value(JobState.OK.value)))  # type: ignore[no-redef]
+
+
+def latest_runs(jobs: Sequence[Job], most: int) -> dict[int, list[JobRun]]:
+    """Up to `most` runs of each job, newest first, by the job's id. Older runs are not read."""
+    found: dict[int, list[JobRun]] = {job.pk: [] for job in jobs}
+    wanted = models.Q(pk__in=[])
+    for pk, since in Job.objects.filter(pk__in=found).values_list("pk", _of_run("at", skip=most - 1)):
+        wanted |= models.Q(job=pk, at__gte=since) if since else models.Q(job=pk)
+    for run in JobRun.objects.filter(wanted):
+        found[run.job_id].append(run)
+    return {pk: runs[:most] for pk, runs in found.items()}
+
+
+def past_runs() -> models.QuerySet[JobRun]:
+    """The runs that can be deleted without changing a job's state or losing a deadline."""
+    latest = Job.objects.annotate(run=_of_run("pk")).filter(run__isnull=False).values("run")
+    return JobRun.objects.filter(deadline=None).exclude(pk__in=latest)
+
+
+def _of_run(field: str, skip: int = 0) -> Subquery:
+    """A field of the outer job's latest run, or of the one `skip` before it."""
+    return Subquery(JobRun.objects.filter(job=OuterRef("pk")).values(field)[skip : skip + 1])

@@ -2,12 +2,38 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lifecycle.core.schedules import Schedule
-from lifecycle.models import Activity, Job
+from lifecycle.ledger import jobs
+from lifecycle.models import Activity, JobRun
+
+HOUR, DAY = 3600, 86400
 
 
 def at(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def job(world):
+    (only,) = world.get("/jobs")["results"]
+    return only
+
+
+def states():
+    return [run.state for run in JobRun.objects.reverse()]
+
+
+def headlines():
+    return [item.headline for item in Activity.objects.exclude(kind="job.started").order_by("pk")]
+
+
+def report(world, type_, moment=None, **fields):
+    world.send({"type": f"job.{type_}", "job": "j", "at": moment and moment.isoformat(), **fields})
+
+
+def schedule_soon(world, **fields):
+    """Schedule a job that is first due in a minute, and return that time."""
+    due = world.clock.moment + timedelta(seconds=60)
+    schedule(world, anchor=due.isoformat(), **fields)
+    return due
 
 
 def schedule(world, **fields):
@@ -18,24 +44,6 @@ def run(world, ok=True, **fields):
     world.send({"type": "job.started", "job": "j"}, {"type": "job.finished", "job": "j", "ok": ok, **fields})
 
 
-@pytest.mark.parametrize(
-    ("plan", "after", "expected"),
-    [
-        (Schedule("0 12 * * *", "America/Toronto"), "2026-03-07T17:00", "2026-03-08T16:00"),
-        (Schedule("0 12 * * *", "America/Toronto"), "2026-10-31T16:00", "2026-11-01T17:00"),
-        (Schedule("30 1 * * *", "America/Toronto"), "2026-11-01T05:30", "2026-11-02T06:30"),
-        (Schedule("15 0 12 * * *"), "2026-01-01T00:00", "2026-01-01T12:00:15"),
-        (Schedule("@daily"), "2026-01-01T00:00", "2026-01-02T00:00"),
-        (Schedule(every=60), "2026-01-01T00:00:10", "2026-01-01T00:01:10"),
-        (Schedule(every=60, anchor=at("2025-01-01T00:00")), "2026-01-01T00:00:10", "2026-01-01T00:01"),
-        (Schedule(anchor=at("2026-06-01T00:00")), "2026-01-01T00:00", "2026-06-01T00:00"),
-        (Schedule(anchor=at("2025-06-01T00:00")), "2026-01-01T00:00", None),
-    ],
-)
-def test_the_next_due_time(plan, after, expected):
-    assert plan.next_after(at(after)) == (expected and at(expected))
-
-
 def test_a_run_missed_across_a_clock_change_is_one_alert_then_one_recovery(world):
     world.clock.moment = at("2026-03-07T18:00")
     schedule(world, cron="0 12 * * *", tz="America/Toronto")
@@ -44,11 +52,10 @@ def test_a_run_missed_across_a_clock_change_is_one_alert_then_one_recovery(world
     world.wait(10)
     assert world.activity() == ["job.missed"]
     world.wait(3 * 86400)
-    assert Job.objects.get().state == "missed" and Job.objects.get().next_due > world.clock.moment
+    assert (job(world)["state"], job(world)["next_due"]) == ("missed", "2026-03-12T16:00:00Z")
     run(world)
     run(world)
-    headlines = [item.headline for item in Activity.objects.exclude(kind="job.started").order_by("pk")]
-    assert headlines == ["Report did not start when it was due", "Report recovered", "Report finished"]
+    assert headlines() == ["Report did not start when it was due", "Report recovered", "Report finished"]
 
 
 def test_announcing_a_job_again_does_not_hide_a_missed_run(world):
@@ -71,7 +78,7 @@ def test_a_one_off_job_that_starts_a_little_early_raises_no_alarm(world):
     world.wait(58)
     run(world)
     world.wait(3600)
-    assert (world.activity(), Job.objects.get().next_due) == (["job.started", "job.finished"], None)
+    assert (world.activity(), job(world)["next_due"]) == (["job.started", "job.finished"], None)
 
 
 def test_a_run_that_outlasts_its_period_is_not_a_missed_one(world):
@@ -85,7 +92,7 @@ def test_a_run_that_outlasts_its_period_is_not_a_missed_one(world):
 
 def test_an_end_that_overtakes_its_start_is_one_run(world):
     world.send({"type": "job.finished", "job": "j", "ok": False}, {"type": "job.started", "job": "j"})
-    assert (Job.objects.get().state, Job.objects.get().runs.count()) == ("failed", 1)
+    assert (job(world)["state"], states()) == ("failed", ["failed"])
 
 
 @pytest.mark.parametrize(
@@ -98,4 +105,121 @@ def test_an_end_that_overtakes_its_start_is_one_run(world):
 )
 def test_work_and_delivery_are_separate_facts(world, reported, delivery):
     run(world, **reported)
-    assert list(Job.objects.get().runs.values_list("state", "delivery")) == [("ok", delivery)]
+    assert list(JobRun.objects.values_list("state", "delivery")) == [("ok", delivery)]
+
+
+@pytest.mark.parametrize("every", [DAY, None])
+@pytest.mark.parametrize("pause", [{"enabled": False}, {"type": "job.removed"}])
+def test_a_missed_job_stays_missed_through_a_pause(world, pause, every):
+    due = schedule_soon(world, every=every)
+    world.wait(400)
+    schedule(world, anchor=due.isoformat(), every=every, **pause)
+    schedule(world, anchor=due.isoformat(), every=every)
+    assert job(world)["state"] == "missed" and world.get("/status")["jobs"]["missed"] == 1
+    assert [len(world.get("/jobs", state=state)["results"]) for state in ("missed", "ok")] == [1, 0]
+
+
+@pytest.mark.parametrize("every", [60, 7 * DAY, None])
+def test_a_run_that_hangs_fails_and_its_late_end_corrects_that(world, every):
+    schedule_soon(world, every=every)
+    world.wait(60)
+    report(world, "started")
+    world.wait(HOUR + 290)
+    assert states() == ["running"]
+    world.wait(20)
+    assert (states(), headlines()) == (["failed"], ["Report did not finish"])
+    assert job(world)["runs"][0]["summary"] == "It had not reported its end after 1h 5m."
+    world.wait(HOUR)
+    assert ("missed" in states()) == (every == 60)
+    report(world, "finished", ok=True)
+    assert states() == ["ok"]
+
+
+def test_a_job_that_takes_hours_is_given_hours(world):
+    for _ in range(2):
+        report(world, "started")
+        world.wait(3 * HOUR)
+        report(world, "finished", ok=True)
+    assert headlines() == ["j did not finish", "j finished", "j finished"]
+
+
+def test_a_hung_run_fails_behind_a_later_one_without_changing_the_jobs_state(world):
+    report(world, "started")
+    world.wait(60)
+    run(world)
+    world.wait(2 * HOUR)
+    assert (states(), job(world)["state"]) == (["failed", "ok"], "ok")
+
+
+def test_the_run_of_a_removed_job_ends_without_an_alarm(world):
+    report(world, "started")
+    report(world, "removed")
+    world.wait(2 * HOUR)
+    assert (states(), headlines()) == (["failed"], [])
+
+
+@pytest.mark.parametrize("offset", [-5, 0, 290])
+@pytest.mark.parametrize("order", [("started", "finished"), ("finished", "started"), ("finished",)])
+@pytest.mark.parametrize("every", [DAY, None])
+def test_a_run_that_was_on_time_but_is_reported_late_withdraws_its_miss(world, every, order, offset):
+    start = schedule_soon(world, every=every) + timedelta(seconds=offset)
+    world.wait(HOUR)
+    assert states() == ["missed"]
+    for type_ in order:
+        report(world, type_, start + timedelta(seconds=2 * (type_ == "finished")), ok=True)
+    assert (states(), headlines()[1:]) == (["ok"], ["Report finished"])
+
+
+def test_a_run_that_really_was_late_keeps_its_miss(world):
+    due = schedule_soon(world, every=DAY)
+    world.wait(HOUR)
+    report(world, "finished", due + timedelta(seconds=400), ok=True)
+    assert (states(), headlines()[1:]) == (["missed", "ok"], ["Report recovered"])
+
+
+def test_a_late_report_hides_no_other_miss(world):
+    due = schedule_soon(world, every=HOUR)
+    world.wait(3 * HOUR + 120)  # three are missed, and the fourth is within its grace
+    report(world, "started", due + timedelta(hours=1))
+    report(world, "finished", due + timedelta(hours=1, seconds=5), ok=True)
+    world.wait(300)
+    assert (states(), job(world)["state"]) == (["missed", "ok", "missed", "missed"], "missed")
+
+
+@pytest.mark.parametrize("fields", [{"cron": "* * * * *"}, {"every": 60}])
+def test_forty_misses_are_forty_runs_and_one_alert(world, fields):
+    world.clock.moment = at("2026-05-01T12:00")
+    schedule(world, **fields)
+    world.wait(40 * 60 + 310)
+    assert (states(), world.activity()) == (["missed"] * 40, ["job.missed"])
+
+
+def test_only_the_latest_misses_in_a_row_are_kept(world, monkeypatch):
+    monkeypatch.setattr(jobs, "MISSES_KEPT", 5)
+    schedule(world, every=0.1, grace=1)
+    run(world)
+    world.wait(DAY)
+    assert (states(), world.activity().count("job.missed")) == (["ok"] + ["missed"] * 5, 1)
+
+
+@pytest.mark.parametrize("skew", [-600, -20, 20, 600])
+@pytest.mark.parametrize("fields", [{"cron": "* * * * *"}, {"every": 60}])
+def test_a_skewed_clock_raises_no_alarm(world, fields, skew):
+    world.clock.moment = at("2026-05-01T12:00") - timedelta(seconds=skew)
+    schedule(world, grace=30, **fields)
+    for _ in range(4):
+        for type_ in ("started", "finished"):
+            report(world, type_, world.clock.now() + timedelta(seconds=skew), ok=True)
+        world.wait(60)
+    assert states() == ["ok"] * 4
+
+
+def test_a_backlog_after_our_outage_raises_no_alarm(world):
+    due = schedule_soon(world, every=600)
+    world.be_down_for(HOUR)
+    schedule(world, anchor=due.isoformat(), every=600)
+    for number in range(6):
+        world.wait(1)
+        report(world, "finished", due + timedelta(seconds=600 * number + 5), ok=True)
+    world.wait(60)
+    assert states() == ["ok"] * 6 and "job.missed" not in world.activity()

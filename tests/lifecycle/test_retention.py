@@ -13,11 +13,12 @@ def prune(world, days):
 
 def test_old_history_goes_and_recent_history_stays(world):
     world.ask().answer()
-    world.send({"type": "job.finished", "job": "j", "ok": True})
+    world.send(*({"type": "job.finished", "job": "j", "ok": ok} for ok in (True, False)))
     world.wait(1)
     assert prune(world, 29) == 0
     prune(world, 31)
-    assert [model.objects.count() for model in (Turn, Event, Delivery, Activity, JobRun)] == [0] * 5
+    assert [model.objects.count() for model in (Turn, Event, Delivery, Activity)] == [0] * 4
+    assert JobRun.objects.get().state == "failed", "a job's latest run is its state"
 
 
 def test_an_open_turn_and_a_pending_delivery_are_kept(world):

@@ -171,3 +171,11 @@ def test_every_page_fits_a_phone_and_shows_its_viewers_time(product, visit):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     expect(page.locator(".head time")).to_have_text("Jan 5, 19:00")
+
+
+def test_a_phone_shows_when_a_job_is_due_in_local_time(product, visit):
+    product.send({"type": "job.scheduled", "job": key(), "name": "Renewal", "anchor": "2999-01-05T10:00:00Z"})
+    page = visit(viewport={"width": 360, "height": 700}, timezone_id="Asia/Tokyo", locale="en-US")
+    page.goto("/jobs")
+    expect(page.get_by_text("Jan 5, 19:00")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,14 +1,19 @@
 """OpenClaw's scheduled jobs."""
 
-from datetime import timedelta
+import logging
 from typing import Any
 
-from lifecycle.core.schedules import Schedule
+from pydantic import ValidationError
+
+from lifecycle.core.events import YEAR
+from lifecycle.core.schedules import LONGEST_PERIOD, SHORTEST_PERIOD, Schedule
 from lifecycle.sources.openclaw.translate import records
 from lifecycle.sources.openclaw.translate.memory import Announcement, Scheduler
 from lifecycle.sources.openclaw.translate.translator import Translator, digest, moment
 
-GRACE = timedelta(minutes=5)
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 300
 ANNOUNCEMENTS_KEPT = 20
 
 _DELIVERIES = {"delivered": "delivered", "not-delivered": "failed", "unknown": "unknown"}
@@ -18,10 +23,16 @@ def listed(translator: Translator, record: records.Jobs) -> None:
     """The whole list, which also shows what was removed while we were not told."""
     scheduler = translator.memory.get(Scheduler)
     scheduler.enabled = record.enabled
-    for gone in sorted({*scheduler.jobs} - {job.id for job in record.jobs}):
+    for gone in sorted({*scheduler.jobs} - {str(fields.get("id")) for fields in record.jobs}):
         _remove(translator, gone)
-    for job in filter(_is_watched, record.jobs):
-        _define(translator, job)
+    for fields in record.jobs:
+        try:
+            job = records.Job.model_validate(fields)
+            if _is_watched(job):
+                _define(translator, job)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            log.warning("Skipped OpenClaw's job %.80r: %s: %.200s", fields.get("id"), fault["loc"][-1], fault["msg"])
 
 
 def changed(translator: Translator, record: records.JobChanged) -> None:
@@ -53,28 +64,35 @@ def _is_watched(job: records.Job) -> bool:
 
 def _define(translator: Translator, job: records.Job) -> None:
     scheduler = translator.memory.get(Scheduler)
-    if job.id not in scheduler.jobs:
-        scheduler.jobs.append(job.id)
     enabled = job.enabled and scheduler.enabled
     translator.emit("job.scheduled", job=job.id, name=job.name or job.id, enabled=enabled, **_timing(translator, job))
+    if job.id not in scheduler.jobs:
+        scheduler.jobs.append(job.id)
 
 
 def _timing(translator: Translator, job: records.Job) -> dict[str, Any]:
+    """The schedule's fields. Where ours cannot express OpenClaw's, the job is due when OpenClaw says it is."""
     next_run = moment(job.next_run) if job.next_run else None
-    if job.cron:
-        schedule = Schedule(job.cron, job.tz or "UTC")
-        try:
-            schedule.check()
-        except ValueError:
-            pass  # OpenClaw's cron has forms that ours lacks, and then its word for the next run must do
-        else:
-            # It spreads jobs out on purpose, and backs off after failures.
-            due = schedule.next_after(moment(translator.at))
-            delay = max(timedelta(milliseconds=job.stagger_ms), next_run - due if next_run and due else timedelta(0))
-            return {"cron": schedule.cron, "tz": schedule.tz, "grace": (GRACE + delay).total_seconds()}
+    schedule = Schedule(job.cron, job.tz or "UTC")
+    if job.cron and _is_valid(schedule):
+        # OpenClaw spreads jobs out on purpose, and backs off after failures.
+        due = schedule.next_after(moment(translator.at))
+        backoff = (next_run - due).total_seconds() if next_run and due else 0
+        delay = max(0, job.stagger_ms / 1000, backoff)
+        return {"cron": schedule.cron, "tz": schedule.tz, "grace": min(GRACE_SECONDS + delay, YEAR)}
+    every = job.every_ms / 1000
+    if SHORTEST_PERIOD <= every <= LONGEST_PERIOD:
+        return {"every": every, "anchor": next_run, "grace": GRACE_SECONDS}
     # A job that waits for an event has no due time, which an anchor in the past expresses.
-    every = job.every_ms / 1000 or None
-    return {"every": every, "anchor": next_run or (None if every else moment(10**12)), "grace": GRACE.total_seconds()}
+    return {"anchor": next_run or moment(10**12), "grace": GRACE_SECONDS}
+
+
+def _is_valid(schedule: Schedule) -> bool:
+    try:
+        schedule.check()
+    except ValueError:
+        return False
+    return True
 
 
 def _remove(translator: Translator, key: str) -> None:

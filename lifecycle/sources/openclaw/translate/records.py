@@ -1,6 +1,6 @@
 """What the plugin sends. `plugin/records.js` is the other half of each model."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -137,14 +137,14 @@ class Job(Loose):
     does: str = ""
     cron: str = ""
     tz: str = ""
-    every_ms: int = 0
-    stagger_ms: int = 0
+    every_ms: float = 0
+    stagger_ms: float = 0
     next_run: Milliseconds = 0
 
 
 class Jobs(Base):
     hook: Literal["jobs"]
-    jobs: list[Job]
+    jobs: list[dict[str, Any]]  # each is read as a `Job` by itself, so that an odd one costs no other
     enabled: bool = True
 
 
