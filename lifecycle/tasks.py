@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from celery import shared_task
 from django.conf import settings
 
-from lifecycle import clock, retention, watchdog
+from lifecycle import clock, retention, storage, watchdog
 from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic, schedule
 
@@ -18,7 +18,8 @@ def check_deadlines(now: datetime) -> None:
 
 @shared_task
 def prune_history() -> None:
-    if settings.RETENTION_DAYS and retention.prune_some(clock.now(), timedelta(days=settings.RETENTION_DAYS)):
+    keep = timedelta(days=settings.RETENTION_DAYS)
+    if (keep and retention.prune_some(clock.now(), keep)) or storage.shrink_some():
         enqueue(prune_history, after=0.2)
 
 

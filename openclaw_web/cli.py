@@ -3,8 +3,10 @@
 import sys
 
 from django.core.management import execute_from_command_line
+from django.db import OperationalError
 
 from feed.demo import isolation
+from lifecycle.core.text import one_line
 from openclaw_web import __version__, startup
 
 USAGE = """\
@@ -33,4 +35,9 @@ def main() -> None:
     if sys.argv[1] == "serve" and "--demo" in sys.argv and not {"-h", "--help"} & set(sys.argv):
         isolation.enter()
     startup.load_django()
-    execute_from_command_line(["openclaw-web", *sys.argv[1:]])
+    try:
+        execute_from_command_line(["openclaw-web", *sys.argv[1:]])
+    except OperationalError as error:
+        if "--traceback" in sys.argv:
+            raise
+        sys.exit(f"openclaw-web: The database cannot be used: {one_line(str(error), 400)}. Run `openclaw-web doctor`.")

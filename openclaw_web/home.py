@@ -32,19 +32,26 @@ def prepare() -> Path:
         if home.stat().st_mode & 0o077:
             home.chmod(0o700)
     except OSError as error:
-        raise ImproperlyConfigured(f"OPENCLAW_WEB_HOME: cannot use {home}: {error.strerror}.") from None
+        raise _unusable(home, error) from None
     return home
+
+
+def _unusable(home: Path, error: OSError) -> ImproperlyConfigured:
+    return ImproperlyConfigured(f"OPENCLAW_WEB_HOME: cannot use {home}: {error.strerror}.")
 
 
 def secret_key(home: Path) -> str:
     if given := environment.get("OPENCLAW_WEB_SECRET_KEY"):
         return given
     path = home / "secret-key"
-    with FileLock(home / "secret-key.lock"):
-        path.touch(mode=0o600)
-        if not path.read_text():
-            path.write_text(secrets.token_urlsafe(50))
-        return path.read_text().strip()
+    try:
+        with FileLock(home / "secret-key.lock"):
+            if not (path.exists() and path.read_text()):
+                path.touch(mode=0o600)
+                path.write_text(secrets.token_urlsafe(50))
+            return path.read_text().strip()
+    except OSError as error:
+        raise _unusable(home, error) from None
 
 
 def url(name: str, *schemes: str) -> str:
@@ -85,8 +92,10 @@ def database(home: Path) -> dict[str, Any]:
         postgres: dict[str, Any] = dict(dj_database_url.parse(address))
         if not (postgres["NAME"] or "service" in postgres.get("OPTIONS", {})):
             raise ImproperlyConfigured("DATABASE_URL must end in a database's name, like postgres://user@host/name")
-        pool = {"min_size": 2, "max_size": 16, "timeout": 10, "reconnect_timeout": 3}
-        return {**postgres, "OPTIONS": {"connect_timeout": 5, "pool": pool, **postgres.get("OPTIONS", {})}}
+        pool = {"min_size": 2, "max_size": 15, "timeout": 10, "reconnect_timeout": 3}
+        # A connection to a host that has vanished fails within about 15 s, instead of the system's many minutes.
+        timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
+        return {**postgres, "OPTIONS": {**timeouts, "pool": pool, **postgres.get("OPTIONS", {})}}
     pragmas = "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=8000"
     return {
         "ENGINE": "django.db.backends.sqlite3",

@@ -1,4 +1,4 @@
-"""The threads that a process runs beside its main job."""
+"""The threads that a process runs beside its main job. Each is started again if it fails."""
 
 import contextlib
 import gc
@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from celery import beat, signals
 from celery.worker import state
@@ -17,10 +17,13 @@ from django.core.management import CommandError
 from django.db import connection
 
 from feed.demo import isolation
+from lifecycle import storage
 from lifecycle.management.base import migrate
-from lifecycle.work import queue, schedule
+from lifecycle.work import network, queue, schedule
+from lifecycle.work.threads import SupervisedThread
 from narration import listener, platforms, rounds
 from narration.utility_model import UtilityModel
+from openclaw_web import health
 from openclaw_web.celery import app
 
 DRAIN_SECONDS = 3
@@ -31,12 +34,14 @@ NEEDS_REDIS = "A separate worker needs REDIS_URL. Without it, `serve` has a work
 class Runtime:
     """One for each process. A `web` process receives events, and one with a `worker` runs Celery's in a thread."""
 
+    current: ClassVar["Runtime | None"] = None
+
     def __init__(self, *, web: bool, worker: bool) -> None:
         self.web, self.worker = web, worker
         self.started = False
         self._starting = threading.Lock()
         self._stopping = threading.Event()
-        self._worker_thread: threading.Thread | None = None
+        self._threads: dict[str, SupervisedThread] = {}
 
     def start(self) -> None:
         """Bring the database up to date and start the threads. A second call does nothing."""
@@ -44,25 +49,40 @@ class Runtime:
             if self.started:
                 return
             migrate()
+            if self.web:
+                storage.allow_shrinking()
             connection.close()
             _tune_interpreter()
-            _spawn("publisher", lambda: queue.publish_until(self._stopping))
-            _spawn("periodic", lambda: schedule.run_until(self._stopping, web=self.web))
+            network.start_thread()
+            self._supervise("publisher", lambda: queue.publish_until(self._stopping))
+            self._supervise("periodic", lambda: schedule.run_until(self._stopping, web=self.web))
             if self.web:
-                _spawn("beat", _run_beat)
+                self._supervise("beat", _run_beat)
+            if self.web and connection.vendor == "postgresql":
+                self._supervise("probe", lambda: health.probe.run_until(self._stopping))
             if self.worker:
-                self._worker_thread = _spawn("worker", _run_worker)
-                _spawn("warm-up", _warm_up)
-            self.started = True
+                self._supervise("worker", _run_worker)
+                _warm_up_in_background()
+            self.started, Runtime.current = True, self
+
+    def fault(self) -> str | None:
+        """Which thread or periodic check is failing, if any is."""
+        for thread in (network.thread, *self._threads.values()):
+            if not thread.is_healthy():
+                return f"the {thread.name} thread is failing"
+        for entry in schedule.registered:
+            if not entry.is_healthy():
+                return f"the periodic check {entry.check.__name__} is failing"
+        return None
 
     def stop(self) -> None:
         """Drain, and then end the threads."""
         _drain()
         self._stopping.set()
-        if self._worker_thread:
+        if self.worker:
             # The exit code. Celery's own signal handlers stop a worker this way.
             state.should_stop = 0  # type: ignore[assignment]
-            self._worker_thread.join(WORKER_STOP_SECONDS)
+            self._threads["worker"].join(WORKER_STOP_SECONDS)
 
     def exit(self) -> NoReturn:
         """Drain, and then end the process at once."""
@@ -71,6 +91,10 @@ class Runtime:
         logging.shutdown()
         sys.stdout.flush()
         os._exit(0)  # the interpreter would wait for every worker thread, however stuck
+
+    def _supervise(self, name: str, work: Callable[[], None]) -> None:
+        self._threads[name] = SupervisedThread(name, work, self._stopping)
+        self._threads[name].start()
 
 
 @signals.celeryd_init.connect
@@ -83,7 +107,7 @@ def _run_beside_celery_command(**_: Any) -> None:
         runtime.start()
     except CommandError as error:  # Celery would log it and carry on
         sys.exit(f"openclaw-web: {error}")
-    _spawn("warm-up", _warm_up)
+    _warm_up_in_background()
     signals.worker_shutting_down.connect(lambda **_: runtime.stop(), weak=False)
 
 
@@ -117,7 +141,5 @@ def _warm_up() -> None:
         UtilityModel("").client()
 
 
-def _spawn(name: str, target: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=target, name=name, daemon=True)
-    thread.start()
-    return thread
+def _warm_up_in_background() -> None:
+    threading.Thread(target=_warm_up, name="warm-up", daemon=True).start()

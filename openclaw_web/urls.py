@@ -1,16 +1,14 @@
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
-from lifecycle import db
-from lifecycle.models import Pulse
+from lifecycle import clock
+from openclaw_web import health
+from openclaw_web.runtime import Runtime
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
-    try:
-        Pulse.objects.exists()
-    except db.OUTAGES:
-        return JsonResponse({"status": "the database is unreachable"}, status=503)
-    return JsonResponse({"status": "ok"})
+    fault = health.storage_fault(clock.now()) or (Runtime.current and Runtime.current.fault())
+    return JsonResponse({"status": fault}, status=503) if fault else JsonResponse({"status": "ok"})
 
 
 urlpatterns = [

@@ -54,6 +54,7 @@ def world(transactional_db, monkeypatch, caplog, discord, model):
         return future
 
     monkeypatch.setattr(network, "start", tracked)
+    monkeypatch.setattr(product_clock, "sleep", world.sleep)
     world.configure("/agents/narrated", utility_model="utility")
     yield world
     listener.stop_listening()

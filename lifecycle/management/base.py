@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, call_command
-from django.db import OperationalError, connection
+from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
@@ -20,8 +20,10 @@ def migrate() -> None:
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 with db.session_lock("migrate"):
                     call_command("migrate", verbosity=0, skip_checks=True)
-    except OperationalError as error:
+    except DatabaseError as error:
         raise CommandError(f"The database cannot be opened: {error}") from None
+    except OSError as error:
+        raise CommandError(f"OPENCLAW_WEB_HOME: cannot use {environment.home()}: {error.strerror}.") from None
 
 
 class PlanCommand(BaseCommand):

@@ -8,14 +8,26 @@ from typing import Any, TypeVar
 
 from django.db import close_old_connections, connection
 
+from lifecycle.work.threads import SupervisedThread
+
 T = TypeVar("T")
 
 _loop = asyncio.new_event_loop()
-threading.Thread(target=_loop.run_forever, name="network", daemon=True).start()
+_starting = threading.Lock()
+
+thread = SupervisedThread("network", _loop.run_forever, stop=threading.Event())
+
+
+def start_thread() -> None:
+    """Start the loop's thread, unless it has been. A command that has no runtime does so with its first call."""
+    with _starting:
+        if thread.ident is None:
+            thread.start()
 
 
 def start(call: Coroutine[Any, Any, T]) -> futures.Future[T]:
     """Begin a call without waiting for it. It must not use the database."""
+    start_thread()
     return asyncio.run_coroutine_threadsafe(call, _loop)
 
 

@@ -6,12 +6,13 @@ makes itself: they are what recovers from a lost task, so they cannot go through
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from celery import Task, current_app
+from celery import Task, current_app, schedules
 from django.db import close_old_connections
 
 from lifecycle import clock, db
@@ -19,14 +20,23 @@ from lifecycle import clock, db
 log = logging.getLogger(__name__)
 
 TICK = 0.5
+STUCK_AFTER_SECONDS = 30
 
 Check = Callable[[datetime], None]
 
 
 def schedule(task: "Task[..., Any]", *, every: float) -> None:
     """Have Celery beat send `task` at start-up, and then every so many seconds."""
-    long_ago = datetime(2000, 1, 1, tzinfo=UTC)
-    current_app.conf.beat_schedule[task.name] = {"task": task.name, "schedule": every, "last_run_at": long_ago}
+    current_app.conf.beat_schedule[task.name] = {
+        "task": task.name,
+        "schedule": schedules.schedule(every, nowfun=_steady_now),
+        "last_run_at": _steady_now() - timedelta(seconds=every),
+    }
+
+
+def _steady_now() -> datetime:
+    """A time for beat to measure intervals by. On the wall clock, a step back would pause it for as long."""
+    return datetime(2000, 1, 1, tzinfo=UTC) + timedelta(seconds=time.monotonic())
 
 
 @dataclass(slots=True)
@@ -35,10 +45,29 @@ class Periodic:
     every: timedelta
     web_only: bool
     last_run: datetime | None = None
+    failing: bool = False
+    running_since: float | None = None  # by time.monotonic
 
     def is_due(self, now: datetime) -> bool:
         """A last run in the future means that the clock was set back."""
         return self.last_run is None or not self.last_run <= now < self.last_run + self.every
+
+    def is_healthy(self) -> bool:
+        since = self.running_since
+        return not self.failing and (since is None or time.monotonic() - since < STUCK_AFTER_SECONDS)
+
+    def run(self, now: datetime) -> None:
+        self.last_run, self.running_since = now, time.monotonic()
+        try:
+            self.check(now)
+            self.failing = False
+        except db.OUTAGES:
+            raise
+        except Exception:
+            self.failing = True
+            log.exception("The periodic check %s failed", self.check.__name__)
+        finally:
+            self.running_since = None
 
 
 registered: list[Periodic] = []
@@ -60,13 +89,7 @@ def periodic(*, every: float, web_only: bool = False) -> Callable[[Check], Check
 def run_due(now: datetime, *, web: bool) -> None:
     for entry in registered:
         if entry.is_due(now) and (web or not entry.web_only):
-            entry.last_run = now
-            try:
-                entry.check(now)
-            except db.OUTAGES:
-                raise
-            except Exception:
-                log.exception("The periodic check %s failed", entry.check.__name__)
+            entry.run(now)
 
 
 def run_until(stop: threading.Event, *, web: bool) -> None:

@@ -11,6 +11,7 @@ from openclaw_web.doctor import agents, bots, service
 
 def examine() -> Iterator[Finding]:
     yield from _run("Settings", service.env_file)
+    yield from _run("Disk", service.disk)
     database = list(_run("Database", service.database))
     yield from database
     yield from _run("Queue", service.queue)

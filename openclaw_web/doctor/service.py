@@ -21,9 +21,10 @@ from lifecycle.management.base import migrate
 from lifecycle.models import Delivery, Pulse
 from narration import platforms
 from narration.models import Draft
-from openclaw_web import redis_url
+from openclaw_web import health, redis_url
 
-PULSE_WITHIN = timedelta(seconds=10)
+LOW_ON_SPACE = 50 << 20
+HEARTBEAT_WAIT_SECONDS = 6
 WORK_WITHIN = timedelta(seconds=30)
 
 _NAME_THE_CA = "If a CA of your own signed the certificate, add ?ssl_ca_certs=/path/to/ca.pem to the URL."
@@ -98,13 +99,34 @@ def queue() -> Iterator[Finding]:
         yield Finding("Queue", "Redis answers.")
 
 
+def disk() -> Iterator[Finding]:
+    if (free := health.free_bytes()) is None:
+        return
+    fix = "Free some space there, or lower OPENCLAW_WEB_RETENTION_DAYS."
+    if free < health.LEAST_FREE_BYTES:
+        yield Finding("Disk", f"The disk that holds {settings.HOME} is full, so events are refused.", fix)
+    elif free < LOW_ON_SPACE:
+        yield Finding("Disk", f"The disk that holds {settings.HOME} has {free >> 20} MB left.", fix, serious=False)
+
+
 def processes() -> Iterator[Finding]:
     now = clock.now()
-    if not Pulse.objects.filter(at__gte=now - PULSE_WITHIN).exists():
-        fix = "Run `openclaw-web serve`, with the same OPENCLAW_WEB_HOME and DATABASE_URL."
-        yield Finding("Service", "It is not running.", fix, serious=False)
+    if not _heartbeat_advances():
+        fix = "Run `openclaw-web serve`, with the same OPENCLAW_WEB_HOME and DATABASE_URL. If it runs, read its log."
+        yield Finding("Service", "It is not running, or it cannot write to the database's disk.", fix)
     elif late := sum(rows.objects.filter(due_at__lt=now - WORK_WITHIN).count() for rows in (Delivery, Draft)):
         fix = "Run `openclaw-web worker` with the same REDIS_URL, or `serve` without --no-worker."
         yield Finding("Service", f"No worker is taking its tasks: {count(late, 'task')} overdue.", fix)
     else:
         yield Finding("Service", "It is running.")
+
+
+def _heartbeat_advances() -> bool:
+    """Wait for the next heartbeat, since a service that has only just died left a recent one."""
+    if not (first := health.last_heartbeat(clock.now())):
+        return False
+    for _ in range(HEARTBEAT_WAIT_SECONDS * 5):
+        clock.sleep(0.2)
+        if health.last_heartbeat(clock.now()) not in (first, None):
+            return True
+    return False

@@ -1,6 +1,10 @@
 from datetime import timedelta
+from pathlib import Path
 
-from lifecycle import retention
+import pytest
+from django.db import connection
+
+from lifecycle import retention, storage
 from lifecycle.models import Activity, Delivery, Event, JobRun, Turn
 
 
@@ -47,3 +51,20 @@ def test_a_long_turn_is_pruned_in_small_batches(world, monkeypatch):
     world.send(*[{"type": "thought", "turn": turn.key}] * 50)
     turn.answer()
     assert prune(world, 31) > 5 and not Event.objects.exists()
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Postgres vacuums by itself")
+def test_the_file_shrinks_once_history_is_gone(world):
+    def megabytes():
+        path = Path(connection.settings_dict["NAME"])
+        return sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*")) >> 20
+
+    storage.allow_shrinking()
+    for _ in range(10):
+        turn = world.ask()
+        world.send(*[{"type": "tool.finished", "turn": turn.key, "call": "c", "ok": False, "error": "x " * 500}] * 999)
+        turn.answer()
+    assert megabytes() > 10
+    world.be_down_for(31 * 86400)
+    world.wait(30)
+    assert not Event.objects.exists() and megabytes() < 3

@@ -1,8 +1,10 @@
 """Enqueueing tasks, and periodic checks."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
+from celery import beat, current_app
 
 from lifecycle import clock
 from lifecycle.work import queue, schedule
@@ -52,3 +54,27 @@ def test_a_check_runs_at_its_interval_even_when_the_clock_is_set_back(monkeypatc
     for seconds in (0, 1, 2, -3600, -3599, -3598, -3599):
         schedule.run_due(at(seconds), web=False)
     assert (everywhere, in_web) == ([at(0), at(2), at(-3600), at(-3598), at(-3599)], [])
+
+
+def test_beat_sends_a_task_at_once_and_then_by_a_clock_that_cannot_be_set(monkeypatch):
+    seconds = 5000
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: seconds))
+    monkeypatch.setitem(current_app.conf, "beat_schedule", {})
+    schedule.schedule(deliver, every=60)
+    entry = beat.Scheduler(current_app).schedule[deliver.name]
+    assert entry.is_due().is_due
+    entry = next(entry)
+    seconds += 59
+    assert not entry.is_due().is_due
+    seconds += 1
+    assert entry.is_due().is_due
+
+
+def test_answers_and_the_watchdog_go_on_after_the_clock_is_set_back(world):
+    world.ask().answer()
+    world.wait(2)
+    world.clock.moment -= timedelta(hours=1)
+    answered, silent = world.ask(), world.ask(stall_seconds=10)
+    answered.answer()
+    world.wait(15)
+    assert (answered.reactions(), world.row(silent).state) == (["✅"], "timeout")

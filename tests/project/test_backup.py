@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from axes.models import AccessAttempt
 from django.contrib.sessions.models import Session
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test import Client
 
@@ -91,3 +91,19 @@ def test_the_rest_of_a_sqlite_database_is_copied_whole(world, file):
             return sorted(database.iterdump())
 
     assert dump(file) == dump(connection.settings_dict["NAME"])
+
+
+def test_a_backup_of_a_later_release_is_refused(file):
+    run("backup", file)
+    with closing(sqlite3.connect(file)) as backup, backup:
+        backup.execute("INSERT INTO django_migrations (app, name, applied) VALUES ('feed', '9999_next', '2040-01-01')")
+    with pytest.raises(CommandError, match="made by a later release"):
+        restore(file)
+
+
+def test_a_backup_that_was_cut_short_is_refused(file):
+    run("backup", file)
+    file.write_bytes(file.read_bytes()[:-20_000])
+    with pytest.raises(CommandError, match=r"not a readable|is damaged"):
+        restore(file)
+    assert not Source.objects.exists()

@@ -86,10 +86,16 @@ def test_a_refusal_counts_until_a_later_message_gets_through(world):
     assert doctor()[1].endswith("All is well.\n")
 
 
-def test_an_account_with_no_token_and_a_stopped_service_only_warn(world):
+def test_an_account_with_no_token_only_warns(world):
     world.ask(fields={"chat": {"platform": "slack", "channel": "C1", "account": "ops"}})
+    world.wait(1)
     passed, printed = doctor()
-    assert passed and "Set SLACK_BOT_TOKEN_OPS." in printed and "Run `openclaw-web serve`" in printed
+    assert passed and "Set SLACK_BOT_TOKEN_OPS." in printed
+
+
+def test_a_service_that_never_ran_is_a_fault(world):
+    passed, printed = doctor()
+    assert not passed and "Run `openclaw-web serve`" in printed
 
 
 def test_a_dead_source_and_a_missing_worker_are_faults(world):

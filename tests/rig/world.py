@@ -77,6 +77,11 @@ class World(Api):
             Pulse.objects.update(at=self.clock.moment)
             self.tick()
 
+    def sleep(self, seconds):
+        """Let time pass in which only the heartbeat is written."""
+        self.clock.moment += timedelta(seconds=seconds)
+        Pulse.objects.update(at=self.clock.moment)
+
     def tick(self):
         """Run the periodic checks and the scheduled tasks that are due."""
         now = self.clock.now()
@@ -85,7 +90,7 @@ class World(Api):
                 entry.last_run = now
                 entry.check(now)
         for name, entry in current_app.conf.beat_schedule.items():
-            if (now - self.beat_sent.setdefault(name, now)).total_seconds() >= entry["schedule"]:
+            if now - self.beat_sent.setdefault(name, now) >= entry["schedule"].run_every:
                 self.beat_sent[name] = now
                 queue.enqueue(current_app.tasks[name])
         self.settle()

@@ -1,10 +1,13 @@
+import contextlib
 import sqlite3
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
+from django.db import DatabaseError
 
+from lifecycle.core.text import one_line
 from lifecycle.management.base import migrate
 from openclaw_web import archive
 
@@ -28,7 +31,9 @@ class Command(BaseCommand):
             unfinished.rename(file)
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}.") from None
-        except sqlite3.Error as error:
-            unfinished.unlink()
-            raise CommandError(f"Cannot copy the database into {file}: {error}.") from None
+        except (sqlite3.Error, DatabaseError) as error:
+            raise CommandError(f"Cannot copy the database into {file}: {one_line(str(error), 400)}.") from None
+        finally:
+            with contextlib.suppress(OSError):
+                unfinished.unlink()
         self.stdout.write(f"Saved {file}.")

@@ -1,14 +1,15 @@
 import sqlite3
 import tempfile
 from argparse import ArgumentParser
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import psycopg
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
+from django.db import DatabaseError
 
-from lifecycle.core.text import count
+from lifecycle.core.text import count, one_line
 from lifecycle.management.base import migrate
 from lifecycle.models import Source, Turn
 from openclaw_web import archive
@@ -25,13 +26,11 @@ class Command(BaseCommand):
         migrate()
         if Source.objects.exists():
             raise CommandError("This database is in use. Point DATABASE_URL or OPENCLAW_WEB_HOME at a new one.")
-        with tempfile.TemporaryDirectory(dir=settings.HOME) as scratch:
-            copy = Path(scratch) / "backup.sqlite3"
-            try:
-                with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as backup:
-                    backup.execute(f"SELECT 1 FROM {Source._meta.db_table} LIMIT 1")
-                    backup.execute("VACUUM INTO ?", [str(copy)])
-            except sqlite3.Error as error:
-                raise CommandError(f"{file} is not a readable openclaw-web backup: {error}.") from None
-            archive.load(copy)
+        if problem := archive.problem_with(file):
+            raise CommandError(f"{file} {problem}.")
+        try:
+            with tempfile.TemporaryDirectory(dir=settings.HOME) as scratch:
+                archive.load(file, scratch=Path(scratch) / "backup.sqlite3")
+        except (OSError, sqlite3.Error, psycopg.Error, DatabaseError) as error:
+            raise CommandError(f"Cannot restore {file}: {one_line(str(error), 400)}.") from None
         self.stdout.write(f"Restored {count(Turn.objects.count(), 'turn')}.")
