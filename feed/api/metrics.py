@@ -16,13 +16,14 @@ from feed.access import Viewer
 from feed.api.overview import status_for
 from feed.live.hub import hub
 from feed.models import Webhook, WebhookCall, newest_item
+from feed.percentiles import percentile
 from lifecycle import clock
 from lifecycle.api.auth import ReadsOrAdministers
 from lifecycle.core.states import TurnState
 from lifecycle.models import Delivery, Turn
 
 PREFIX = "openclaw_web"
-QUANTILES = (0.5, 0.95, 0.99)
+PERCENTILES = (50, 95, 99)
 # Answer times are those of the turns opened within this long, up to this many of the latest.
 WINDOW, SAMPLE = timedelta(hours=1), 1000
 
@@ -36,7 +37,7 @@ class Readings(Collector):
         yield _gauges("source_up", "1 while a source that sends heartbeats is alive.", "source", up)
         silence = {source.name: (now - source.heard_at).total_seconds() for source in status.sources if source.heard_at}
         yield _gauges("source_silence_seconds", "Time since a source was last heard.", "source", silence)
-        yield _gauges("answer_seconds", "Time to answer, over the last hour.", "quantile", _answer_times())
+        yield _gauges("answer_seconds", "Time to answer, over the last hour.", "percentile", _answer_times())
         oldest = min(Delivery.objects.filter(due_at__isnull=False).values_list("created_at", flat=True), default=now)
         yield _gauge("oldest_unsent_seconds", "Age of the oldest unsent message.", (now - oldest).total_seconds())
         waiting = WebhookCall.objects.filter(due_at__isnull=False).count()
@@ -60,14 +61,14 @@ class MetricsView(APIView):
         return HttpResponse(generate_latest(Readings()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _answer_times() -> dict[str, float]:
+def _answer_times() -> dict[str, float | None]:
     recent = Turn.objects.filter(opened_at__gte=clock.now() - WINDOW).order_by("-opened_at")[:SAMPLE]
     times = sorted(
         (closed - opened).total_seconds()
         for state, opened, closed in recent.values_list("state", "opened_at", "closed_at")
         if state == TurnState.RESPONDED and closed
     )
-    return {str(quantile): times[int(quantile * len(times))] for quantile in QUANTILES if times}
+    return {str(rank): percentile(times, rank) for rank in PERCENTILES if times}
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -12,6 +12,7 @@ from feed.pages import charts
 from feed.pages.buckets import Buckets, SecondsBetween
 from feed.pages.charts import Series
 from feed.pages.page import Context, Visit
+from feed.percentiles import percentile
 from lifecycle.core.states import SPOKEN_BY_AGENT, WORKING, DeliveryState, TurnState
 from lifecycle.core.text import duration
 from lifecycle.models import Event, Turn
@@ -70,10 +71,10 @@ def _answer_times(turns: QuerySet[Turn], buckets: Buckets, labels: list[str], an
     times = [sorted(tally.elements()) for tally in tallies]
     overall = sorted(seconds for bucket in times for seconds in bucket)
     series = [
-        Series("Median (p50)", "busy", [_percentile(bucket, 50) for bucket in times], "line"),
-        Series("Slowest 5% (p95)", "warn", [_percentile(bucket, 95) for bucket in times], "line"),
+        Series("Median (p50)", "busy", [percentile(bucket, 50) for bucket in times], "line"),
+        Series("Slowest 5% (p95)", "warn", [percentile(bucket, 95) for bucket in times], "line"),
     ]
-    p50, p95 = (_seconds(_percentile(overall, rank) or 0) if overall else "–" for rank in (50, 95))
+    p50, p95 = (_seconds(percentile(overall, rank) or 0) if overall else "–" for rank in (50, 95))
     sampling = f"from one answer in {stride}" if stride > 1 else ""
     return {"times": charts.lines(labels, series, _seconds), "sampling": sampling, "p50": p50, "p95": p95}
 
@@ -102,10 +103,6 @@ def _failing_tools(viewer: Viewer, buckets: Buckets) -> Context:
     totals = sum(tallies, Counter[str]())
     worst = [(name, total, [tally[name] for tally in tallies]) for name, total in totals.most_common(TOOLS_SHOWN)]
     return {"tools": worst, "tool_peak": max((max(row[2]) for row in worst), default=0), "failures": totals.total()}
-
-
-def _percentile(ordered: list[float], rank: int) -> float | None:
-    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
 
 
 def _share(part: int, rest: int) -> float | None:

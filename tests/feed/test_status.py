@@ -123,7 +123,8 @@ def test_status_and_metrics_count_the_same(world):
         (s.name.removeprefix("openclaw_web_"), *s.labels.values()): s.value for f in families for s in f.samples
     }
     assert (readings["turns", "timeout"], readings["deliveries", "delivered"]) == (1, 1)
-    assert readings["source_up", "gateway"] == 0 and 0 < readings["answer_seconds", "0.95"] < 5
+    assert readings["source_up", "gateway"] == 0 and 0 < readings["answer_seconds", "95"] < 5
+    assert "quantile" not in text, "Prometheus reserves that label for summaries"
     assert [client.get("http://127.0.0.1/metrics").status_code for client in (anonymous(), source)] == [401, 403]
 
 
