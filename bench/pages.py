@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 
 from bench.common import ms, percentile, post_all, running, timed, turn_events
 from tests.rig.agent import key
+from tests.rig.sign_in import follow_link
 
 TURNS, COPIES = 500, 200
 SAMPLES = 40
@@ -50,7 +51,7 @@ def fill(product):
 
 def browser(product, *user):
     client = httpx.Client(base_url=product.url, trust_env=False, timeout=20)
-    assert client.get(product.command("link", *user, "--url", product.url).strip()).is_redirect
+    follow_link(client, product.command("link", *user, "--url", product.url).strip())
     return client
 
 

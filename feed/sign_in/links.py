@@ -35,16 +35,22 @@ def link_for(user: User) -> str:
     return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?token={secret}"
 
 
-def redeem(secret: str) -> User | None:
-    """The link's user, for the first caller only."""
-    with db.transaction("users"):
-        link = Session.objects.filter(pk=_key(secret), expire_date__gte=clock.now()).first()
-        if link is None:
-            return None
-        stored = link.get_decoded()
-        link.delete()
-        user = User.objects.filter(pk=stored.get(USER_KEY, 0), is_active=True).first()
+def user_of(secret: str) -> User | None:
+    """The user whom this link would sign in, or None if it does not work. The link is not used up."""
+    link = Session.objects.filter(pk=_key(secret), expire_date__gte=clock.now()).first()
+    if link is None:
+        return None
+    stored = link.get_decoded()
+    user = User.objects.filter(pk=stored.get(USER_KEY, 0), is_active=True).first()
     return user if user and stored["stamp"] == _stamp(user) else None
+
+
+def redeem(secret: str) -> User | None:
+    """Use the link up, and return its user. Only the first caller gets one."""
+    with db.transaction("users"):
+        user = user_of(secret)
+        Session.objects.filter(pk=_key(secret)).delete()
+    return user
 
 
 def _key(secret: str) -> str:

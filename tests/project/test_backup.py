@@ -73,7 +73,7 @@ def test_a_restore_signs_nobody_in_but_passwords_tokens_and_webhook_secrets_work
 
     assert not Session.objects.exists() and not AccessAttempt.objects.exists()
     assert person.browser.get("/").status_code == 302
-    assert not Client().get(link, follow=True).wsgi_request.user.is_authenticated
+    assert not Client().post(link, follow=True).wsgi_request.user.is_authenticated
     assert Client().post("/sign-in", password).status_code == 302
     assert anonymous(Authorization=f"Bearer {token}").get("/turns").status_code == 200
     assert Webhook.objects.get().secret == webhook.secret

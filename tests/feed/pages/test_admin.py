@@ -102,7 +102,7 @@ def test_a_new_user_gets_a_link_and_sees_what_was_granted(world, boss):
     world.ask("Hidden")
     grant = {**NO_GRANTS, "grants-TOTAL_FORMS": 1, "grants-0-agent": Agent.objects.get(name="ops").pk}
     link = secret_in(boss.post("/admin/auth/user/add/", {"username": "desk", "usable_password": "false", **grant}))
-    seen = Client().get(link, follow=True).text
+    seen = Client().post(link, follow=True).text
     assert "Granted" in seen and "Hidden" not in seen
     assert "desk ops in any channel" in boss.read("/admin/auth/user/")
 

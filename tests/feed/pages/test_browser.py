@@ -32,6 +32,9 @@ def visit(browser, product):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.goto(link or product.command("link", "--url", product.url).strip())
+        if "token=" in page.url:  # a link that no longer works leads to the sign-in form
+            page.get_by_role("button", name="Sign in as").click()
+            page.wait_for_url("/")
         return page
 
     yield open_link

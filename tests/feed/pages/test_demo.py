@@ -7,6 +7,7 @@ from tests.rig.background import eventually
 from tests.rig.discord import Discord
 from tests.rig.process import Process
 from tests.rig.product import COMMAND
+from tests.rig.sign_in import follow_link
 
 
 def test_the_demo_fills_every_page_posts_nowhere_and_leaves_nothing(tmp_path):
@@ -26,7 +27,7 @@ def test_the_demo_fills_every_page_posts_nowhere_and_leaves_nothing(tmp_path):
         link = eventually(lambda: re.search(r"(http\S+)/sign-in\S+", log.read_text()), 120)
         assert link, log.read_text()
         browser = httpx.Client(base_url=link[1], follow_redirects=True, trust_env=False, timeout=30)
-        browser.get(link[0])
+        follow_link(browser, link[0])
         for path, words in (
             ("/", ("Stalled", "Not delivered", "Missed", "Working")),
             ("/history?q=bot", ("#recorded", "20 tool calls", "Delivered")),

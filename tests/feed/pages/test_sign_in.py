@@ -21,7 +21,7 @@ def link(*args):
 
 
 def signs_in(address):
-    return Client().get(address, follow=True).wsgi_request.user.is_authenticated
+    return Client().post(address, follow=True).wsgi_request.user.is_authenticated
 
 
 def test_signed_out_the_dashboard_ends_at_the_sign_in_page(world, client):
@@ -35,9 +35,26 @@ def test_the_first_link_makes_an_admin_with_no_password_and_works_once(world):
     address = link()
     admin = User.objects.get()
     assert admin.is_superuser and not admin.has_usable_password()
-    assert Client().head(address).status_code == 405
     assert [signs_in(address), signs_in(address), signs_in(link())] == [True, False, True]
     assert "expired or was already used" in Client().get(address, follow=True).text
+
+
+def test_fetching_a_link_neither_signs_in_nor_uses_it_up(world):
+    address, preview = link(), Client(enforce_csrf_checks=True)
+    assert preview.head(address).status_code == 200 and "Sign in as admin" in preview.get(address).text
+    assert preview.post(address).status_code == 403
+    assert preview.get("/").status_code == 302 and signs_in(address)
+
+
+@pytest.mark.parametrize(("minutes", "expected"), [(29, "second"), (31, "first")])
+def test_a_forgotten_password_can_be_replaced_once_soon_after_a_link(world, client, minutes, expected):
+    user = User.objects.create_superuser("admin", password=f"the first {PASSWORD}")
+    client.post(link())
+    world.clock.moment += timedelta(minutes=minutes)
+    for word in ("second", "third"):
+        client.post("/password", dict.fromkeys(("new_password1", "new_password2"), f"the {word} {PASSWORD}"))
+    user.refresh_from_db()
+    assert user.check_password(f"the {expected} {PASSWORD}")
 
 
 def test_a_link_expires(world):
@@ -140,7 +157,7 @@ def test_other_changes_to_a_user_keep_them_signed_in(world):
 
 
 def test_a_first_password_needs_no_old_one_but_the_next_does(world, client):
-    client.get(link())
+    client.post(link())
     client.post("/password", {"new_password1": PASSWORD, "new_password2": PASSWORD})
     client.post("/password", {"new_password1": "another long phrase", "new_password2": "another long phrase"})
     client.post("/sign-out")
