@@ -2,13 +2,17 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { appendFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
 import http from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const PLUGIN = new URL("../../lifecycle/sources/openclaw/plugin/index.js", import.meta.url);
 const SESSION = "agent:main:discord:channel:1";
 const CHAT = { channelId: "discord", accountId: "default", conversationId: "channel:1", sessionKey: SESSION };
+const SHARED = Symbol.for("openclaw-web.bridge.2");
 let copies = 0;
 
 async function until(condition) {
@@ -22,7 +26,7 @@ async function load(url, gateway) {
   const hooks = {};
   const api = {
     pluginConfig: { url, token: "ocw_secret" },
-    config: { channels: { discord: { token: "BOT TOKEN" } } },
+    config: (gateway.config ??= { channels: { discord: { token: "BOT TOKEN" } } }),
     logger: { warn: (line) => gateway.logged.push(line), info() {} },
     on: (name, handler, options) => (hooks[name] = Object.assign(handler, options)),
     agent: { events: { registerAgentEventSubscription: ({ handle }) => (hooks.stream = handle) } },
@@ -32,16 +36,31 @@ async function load(url, gateway) {
   return hooks;
 }
 
+/** Stands in for the presence socket, and notes how many records the service had when it was opened. */
+function watchSockets(gateway) {
+  gateway.sockets = [];
+  globalThis.WebSocket = class {
+    readyState = 0;
+    constructor() {
+      gateway.sockets.push(gateway.records.length);
+    }
+    close() {}
+  };
+}
+
 async function start(t) {
-  delete globalThis[Symbol.for("openclaw-web.bridge.1")];
-  const gateway = { records: [], logged: [], status: 200, answer: undefined };
+  delete globalThis[SHARED];
+  const gateway = { records: [], boots: [], logged: [], status: 200, answer: undefined };
+  watchSockets(gateway);
   const server = http.createServer(async (request, response) => {
-    const { records } = JSON.parse(Buffer.concat(await request.toArray()));
+    const { boot, records } = JSON.parse(Buffer.concat(await request.toArray()));
     gateway.authorization = request.headers.authorization;
-    if (gateway.status === "hang") return;
-    if (gateway.status === 200) gateway.records.push(...records);
+    if (gateway.status === "hang" || request.url.startsWith("/dead")) return;
+    const status = gateway.refuse?.(records) || gateway.status;
+    if (status === 200) gateway.records.push(...records);
+    if (status === 200) gateway.boots.push(...records.map(() => boot));
     const answers = Object.fromEntries(records.map(({ seq }) => [seq, gateway.answer]));
-    response.writeHead(gateway.status).end(JSON.stringify({ answers }));
+    response.writeHead(status).end(JSON.stringify({ answers }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
@@ -50,6 +69,19 @@ async function start(t) {
   gateway.begin = (runId = "run", sessionKey = SESSION) =>
     gateway.hooks.before_prompt_build({ prompt: "PROMPT TEXT" }, { runId, sessionKey });
   gateway.emit = (stream, data, runId = "run") => gateway.hooks.stream({ runId, stream, data });
+  const stateDir = mkdtempSync(join(tmpdir(), "bridge-"));
+  t.after(() => rmSync(stateDir, { recursive: true, force: true, maxRetries: 3 }));
+  gateway.file = join(stateDir, "openclaw-web-backlog.jsonl");
+  gateway.stored = () => (existsSync(gateway.file) ? readFileSync(gateway.file, "utf8") : "");
+  gateway.open = () => gateway.hooks.service.start({ stateDir });
+  gateway.say = (content) => gateway.hooks.message_received({ content }, CHAT);
+  // The old process does not get to stop. It is given a path on which the server never answers.
+  gateway.restart = async () => {
+    globalThis[SHARED].link.configure({ url: `${gateway.url}/dead`, token: "" }, { warn() {} });
+    delete globalThis[SHARED];
+    gateway.hooks = await load(gateway.url, gateway);
+    gateway.open();
+  };
   gateway.sent = async () => {
     await gateway.hooks.service.stop();
     await until(() => gateway.records.at(-1)?.hook === "stopping");
@@ -194,6 +226,112 @@ test("a full backlog gives up tool calls before requests and answers", async (t)
   const records = await gateway.sent();
   assert.ok(records.length <= 10_000);
   assert.deepEqual([records[0].hook, records[1].hook, records.at(-1).call], ["prompt", "received", 11_999]);
+});
+
+const texts = (records) => records.flatMap(({ text }) => text ?? []);
+
+test("nothing is written to disk while the service keeps up", async (t) => {
+  const gateway = await start(t);
+  gateway.open();
+  await gateway.begin();
+  assert.equal(existsSync(gateway.file), false);
+});
+
+for (const status of [503, "hang"]) {
+  test(`after ${status}, the next process sends the backlog first, and only then announces itself`, async (t) => {
+    const gateway = await start(t);
+    gateway.status = status;
+    gateway.open();
+    gateway.say("First");
+    await until(() => gateway.stored().includes("First"));
+    gateway.say("Second");
+    await until(() => gateway.stored().includes("Second"));
+    assert.equal(statSync(gateway.file).mode & 0o777, 0o600);
+    assert.doesNotMatch(gateway.stored(), /ocw_secret/);
+    appendFileSync(gateway.file, '{"boot":"cut short","rec');
+
+    gateway.status = 503;
+    await gateway.restart();
+    gateway.say("Third");
+    await until(() => gateway.stored().includes("Third"));
+    await gateway.restart();
+    gateway.say("Fourth");
+    gateway.status = 200;
+    assert.deepEqual(texts(await gateway.sent()), ["First", "Second", "Third", "Fourth"]);
+    assert.equal(new Set(gateway.boots).size, 3);
+    assert.deepEqual(gateway.sockets, [0, 5], "the socket of the second process was never opened");
+    await until(() => !existsSync(gateway.file));
+  });
+}
+
+test("the file stays within twice the backlog's size, and keeps the newest", async (t) => {
+  const gateway = await start(t);
+  gateway.status = 503;
+  gateway.open();
+  for (let number = 0; number < 120; number++) {
+    gateway.say(`Number ${number} `.padEnd(400_000, "."));
+    await globalThis[SHARED].link.backlog.save();
+    assert.ok(statSync(gateway.file).size <= 32 << 20);
+  }
+  assert.ok(gateway.stored().includes("Number 119 ") && !gateway.stored().includes("Number 0 "));
+  globalThis[SHARED].link.release();
+  await until(() => !existsSync(gateway.file));
+});
+
+test("a disk that cannot be written to costs one line in the log", async (t) => {
+  const gateway = await start(t);
+  gateway.status = 503;
+  gateway.hooks.service.start({ stateDir: join(gateway.file, "missing") });
+  for (const text of ["First", "Second"]) {
+    gateway.say(text);
+    await globalThis[SHARED].link.backlog.save();
+  }
+  gateway.status = 200;
+  assert.deepEqual(texts(await gateway.sent()), ["First", "Second"]);
+  assert.equal(gateway.logged.filter((line) => line.includes("memory only")).length, 1);
+});
+
+for (const status of [413, 500]) {
+  test(`a record that always gets HTTP ${status} is the only one lost`, async (t) => {
+    const gateway = await start(t);
+    gateway.refuse = (records) => texts(records).includes("Bad") && status;
+    for (const text of ["One", "Two", "Bad", "Three"]) gateway.say(text);
+    assert.deepEqual(texts(await gateway.sent()), ["One", "Two", "Three"]);
+  });
+}
+
+test("a service that refuses everything loses nothing", async (t) => {
+  const gateway = await start(t);
+  let requests = 0;
+  gateway.refuse = () => ++requests <= 8 && 500;
+  gateway.say("Hello");
+  assert.deepEqual(texts(await gateway.sent()), ["Hello"]);
+});
+
+test("a call is denied only when OpenClaw says so, whatever a command prints", async (t) => {
+  const gateway = await start(t);
+  await gateway.begin();
+  const results = [
+    [true, { status: "error", error: "exec denied: host=gateway security=deny" }],
+    [true, { status: "failed", exitCode: null, aggregated: "Exec denied (gateway id=1, user-denied): ls" }],
+    [true, { status: "blocked" }],
+    [false, { status: "failed", exitCode: 1, aggregated: "Exec denied" }],
+    [false, { status: "error", error: "ENOENT" }],
+  ];
+  for (const [, details] of results) gateway.emit("tool", { phase: "result", isError: true, result: { details } });
+  const records = (await gateway.sent()).slice(1);
+  assert.deepEqual(records.map(({ denied }) => Boolean(denied)), results.map(([denied]) => denied));
+});
+
+test("a Slack message carries the replyToMode that applies to it", async (t) => {
+  const gateway = await start(t);
+  const channels = { "team:T1:channel:C1": { replyToMode: "off" } };
+  const grid = { channels, replyToModeByChatType: { direct: "first" } };
+  gateway.config.channels.slack = { replyToMode: "all", accounts: { grid } };
+  for (const conversationId of ["team:T1:channel:C1", "team:T1:channel:C2", "team:T1:user:U1"]) {
+    gateway.hooks.message_received({ content: "" }, { ...CHAT, channelId: "slack", accountId: "grid", conversationId });
+  }
+  assert.deepEqual((await gateway.sent()).map(({ reply_mode }) => reply_mode), ["off", "all", "first"]);
 });
 
 test("the job list is sent when the scheduler starts", async (t) => {

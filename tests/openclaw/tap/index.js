@@ -3,7 +3,7 @@
 
 import { appendFileSync } from "node:fs";
 
-const BRIDGE = Symbol.for("openclaw-web.bridge.1");
+const BRIDGE = Symbol.for("openclaw-web.bridge.2");
 
 function tap(link, file) {
   const tell = link.tell.bind(link);

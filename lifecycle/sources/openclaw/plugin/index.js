@@ -1,20 +1,24 @@
 // The openclaw-web bridge. It reports what the gateway does and applies the service's answers.
 // What any of it means is decided in Python.
 
+import { join } from "node:path";
+
 import { Link } from "./link.js";
 import * as records from "./records.js";
 
+const BACKLOG_FILE = "openclaw-web-backlog.jsonl";
 const HEARTBEAT_SECONDS = 20;
 const RELOAD_MS = 30_000;
 const REMEMBERED = 2000;
 const PHASES = new Set(["start", "end", "error", "waiting-approval", "approval-resolved"]);
 const PULSE_MS = 5000;
-const PULSES = new Set(["thinking", "assistant", "compaction"]);
+const PULSES = new Set(["thinking", "assistant"]);
 // After every other plugin, so that we see their changes and never see what they cancel.
 const LAST = { priority: -1_000_000 };
 
 // One gateway loads this module several times and spreads its hooks over the copies.
-const shared = (globalThis[Symbol.for("openclaw-web.bridge.1")] ??= {
+// The number changes with the shape of what is shared, because an older version may have run in this process.
+const shared = (globalThis[Symbol.for("openclaw-web.bridge.2")] ??= {
   link: new Link(),
   runs: new Map(),
   hiddenChildren: new Map(),
@@ -36,7 +40,7 @@ function runOf(id, session) {
 
 /**
  * The service answers with the receipt for each of the next few seconds, so that the final need not wait for one.
- * A record that `counts` towards the receipt makes every earlier offer wrong.
+ * A record that `counts` towards the receipt voids every earlier offer.
  */
 function tellOfWork(run, record, { counts = true, expendable = true } = {}) {
   if (counts || !run.offer) run.offer = {};
@@ -60,9 +64,11 @@ function onAgentEvent(event) {
     run.streaming = run.said = undefined;
   } else if (stream === "run_status" && data.phase === "retrying") {
     link.tell(records.retrying(event), { expendable: true });
+  } else if (stream === "compaction") {
+    link.tell(records.compaction(data.phase, { runId: event.runId, sessionKey: run.session }), { expendable: true });
   } else if (PULSES.has(stream)) {
     if (stream === "assistant") run.said = data.text;
-    // These come with every token. The first of a kind is news, and after that only that they still come.
+    // These come with every token. We report the first of each kind, and then one every few seconds.
     if (run.streaming === stream && Date.now() - run.pulsed < PULSE_MS) return;
     tellOfWork(run, records.pulse(event), { counts: stream === "thinking" && run.streaming !== stream });
     Object.assign(run, { streaming: stream, pulsed: Date.now() });
@@ -81,6 +87,9 @@ function watchConversations(api, on) {
     const answer = await link.ask(records.prompt(event, ctx));
     if (answer?.note) return { prependContext: answer.note };
   });
+  // A compaction that comes before a run is in no run's stream.
+  on("before_compaction", (_event, ctx) => link.tell(records.compaction("start", ctx), { expendable: true }));
+  on("after_compaction", (_event, ctx) => link.tell(records.compaction("end", ctx), { expendable: true }));
   on("session_end", (event) => link.tell(records.sessionEnded(event)));
   on("subagent_ended", (event) => isIncognito(event.targetSessionKey) || link.tell(records.childEnded(event)));
   on("subagent_spawned", (event, ctx) => {
@@ -119,7 +128,7 @@ function watchSends(on) {
 }
 
 async function listJobs() {
-  // A scheduler that is being replaced may refuse, and then announces its successor.
+  // A scheduler that is being replaced may throw. `cron_reconciled` then fires for the new one.
   const list = await shared.cron?.list({ includeDisabled: true }).catch(() => undefined);
   if (list) link.tell(records.jobs(list, shared.cronEnabled));
 }
@@ -144,18 +153,20 @@ function stayPresent(api) {
   let timer;
   api.registerService({
     id: "openclaw-web",
-    start() {
+    start({ stateDir }) {
       clearTimeout(shared.leaving);
+      link.backlog.open(join(stateDir, BACKLOG_FILE), api.logger);
       import("openclaw/plugin-sdk/plugin-runtime").then((sdk) => (shared.sdk = sdk), () => {});
       beat();
       timer = setInterval(beat, HEARTBEAT_SECONDS * 1000).unref();
       link.hold(listJobs);
     },
-    stop() {
+    async stop() {
       clearInterval(timer);
       // A plugin that is only being reloaded must not look like a gateway that died.
       shared.leaving = setTimeout(() => link.release(), RELOAD_MS).unref();
-      return link.ask({ hook: "stopping" });
+      await link.ask({ hook: "stopping" });
+      await link.backlog.save();
     },
   });
 }

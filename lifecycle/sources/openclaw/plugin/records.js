@@ -9,6 +9,8 @@ const ARGUMENTS = [
   "path", "file_path", "query", "pattern", "url",
 ];
 
+const REFUSED = new Set(["blocked", "denied", "forbidden", "approval-unavailable"]);
+
 const cut = (text, limit = MAX_TEXT) => (typeof text === "string" ? text.slice(0, limit) : undefined);
 
 /** Pairs a prompt with the message that it ends in, without showing the prompt. */
@@ -17,6 +19,18 @@ function fingerprint(text = "") {
 }
 
 const place = (ctx) => ({ session: ctx.sessionKey, platform: ctx.channelId, account: ctx.accountId });
+
+/** Slack's `replyToMode` for a message: its channel's own, else that for its kind of chat, else its account's. */
+function replyMode(config, { channelId, accountId, conversationId = "", sessionKey }) {
+  if (channelId !== "slack") return undefined;
+  const account = { ...config.channels?.slack, ...config.channels?.slack?.accounts?.[accountId] };
+  const [kind, id = ""] = conversationId.toLowerCase().split(":").slice(-2);
+  const type = kind === "user" ? "direct" : sessionKey.includes(":group:") ? "group" : "channel";
+  const rooms = type === "direct" ? {} : (account.channels ?? {});
+  const room = Object.keys(rooms).find((key) => key.toLowerCase().split(":").at(-1) === id);
+  const own = rooms[room]?.replyToMode ?? rooms["*"]?.replyToMode;
+  return own ?? account.replyToModeByChatType?.[type] ?? account.replyToMode;
+}
 
 export function received(event, ctx, { config, isCommand }) {
   const agent = config.agents?.entries?.[ctx.sessionKey?.split(":")[1]];
@@ -27,10 +41,13 @@ export function received(event, ctx, { config, isCommand }) {
     to: ctx.conversationId,
     via: event.metadata?.to,
     thread: event.threadId,
+    reply_to: event.replyToId,
+    reply_mode: replyMode(config, ctx),
     chat_name: event.metadata?.channelName,
     message: event.messageId,
     sender: event.senderId,
     sender_name: event.metadata?.senderName,
+    age_ms: Number.isFinite(event.timestamp) ? Math.round(Date.now() - event.timestamp) : undefined,
     text: cut(event.content),
     fingerprint: fingerprint(event.content),
     command: isCommand(event.content),
@@ -66,6 +83,13 @@ export const lifecycle = ({ runId, data }, run) => ({
   text: data.phase === "end" ? cut(data.terminalReply?.text ?? run.said) : undefined,
 });
 
+/** Whether a person or a policy refused the call. For a command, only the start of OpenClaw's own error says so. */
+function wasDenied({ isError, result }) {
+  const details = result?.details ?? {};
+  if (!isError || Number.isInteger(details.exitCode)) return undefined;
+  return REFUSED.has(details.status) || /^exec denied\b/i.test(details.error ?? details.aggregated);
+}
+
 export const tool = ({ runId, data }) => ({
   hook: "tool",
   run: runId,
@@ -74,10 +98,13 @@ export const tool = ({ runId, data }) => ({
   name: data.name,
   args: data.args && Object.fromEntries(ARGUMENTS.map((name) => [name, cut(data.args[name], 4000)])),
   failed: data.isError,
+  denied: wasDenied(data),
   exit_code: Number.isInteger(data.result?.details?.exitCode) ? data.result.details.exitCode : undefined,
 });
 
 export const pulse = ({ runId, stream }) => ({ hook: "pulse", run: runId, stream });
+
+export const compaction = (phase, ctx) => ({ hook: "compaction", run: ctx.runId, session: ctx.sessionKey, phase });
 
 export const retrying = ({ runId }) => ({ hook: "retrying", run: runId });
 
