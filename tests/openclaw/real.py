@@ -15,6 +15,7 @@ from tests.rig.discord import DIRECT, USER, Discord
 from tests.rig.product import Product
 
 RECORDINGS = Path(__file__).parent / "recordings"
+APOLOGY = "couldn’t confirm"
 FOR_DEMO = Path(__file__).parents[2] / "lifecycle/sources/openclaw/recordings"
 
 
@@ -91,9 +92,9 @@ class FullDiscord(Discord):
 class Stage:
     """The product, the real gateway, and the stand-ins that both talk to."""
 
-    def __init__(self, folder, env=()):
+    def __init__(self, folder, env=(), plugin=None):
         self.discord, self.model = FullDiscord(), openclaw.ScriptedModel()
-        self.gateway = openclaw.Gateway(self.discord, self.model, folder)
+        self.gateway = openclaw.Gateway(self.discord, self.model, folder, plugin)
         self.product = Product(folder, self.discord, self.model, env)
         self.ask = self.gateway.ask
 
@@ -105,7 +106,10 @@ class Stage:
         self.product.kill()
 
     def connect(self):
-        return self.product.command("connect", "openclaw", "--url", self.product.url, "--yes", env=self.gateway.env)
+        return self.product.command("connect", "openclaw", "--yes", env=self.gateway.env)
+
+    def disconnect(self):
+        return self.product.command("disconnect", "openclaw", "--yes", env=self.gateway.env)
 
     def open(self, bots=1):
         self.gateway.save()
@@ -134,6 +138,12 @@ class Stage:
         eventually(lambda: len(self.discord.shown(channel)) == 1, 20)
         assert [answer in text for text in self.discord.shown(channel)] == [True], self.discord.shown(channel)
         return self.discord.shown(channel)[0]
+
+    def answered_once(self, channel, answer):
+        """The answer itself is in the chat, once, and OpenClaw's apology for losing it is not."""
+        shown = self.discord.shown(channel)
+        assert [answer in text for text in shown].count(True) == 1, shown
+        assert APOLOGY not in str(shown)
 
     def prompt_for(self, text):
         """The newest user message of the model's first request that has this text. The note would be in it."""

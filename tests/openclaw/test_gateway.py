@@ -5,14 +5,15 @@ import time
 
 import pytest
 
-from tests.openclaw.real import Stage
+from tests.openclaw.real import APOLOGY, Stage
+from tests.rig import openclaw
 from tests.rig.background import eventually
 from tests.rig.discord import CHANNELS, DIRECT, USER, Fault
 
 pytestmark = pytest.mark.gateway
 
 AUTO_THREADS = CHANNELS[-1]
-APOLOGY = "couldn’t confirm"
+BACKLOG = openclaw.CONFIG.with_name("openclaw-web-backlog.jsonl")
 
 
 def command(title, seconds=1.5, fails=False):
@@ -129,6 +130,16 @@ def test_commands_open_no_turn(stage, channel):
     assert not {status, stop} & stage.discord.reactions.keys()
 
 
+def test_an_aborted_run_is_no_answer(stage, channel):
+    with stage.recording("aborted"):
+        message, _ = stage.ask("hang", channel)
+        stage.shows(channel, "Clawing")
+        stage.gateway.call("sessions.abort", key=f"agent:main:discord:channel:{channel}")
+        notice = stage.shows(channel, "couldn't produce or deliver")
+        stage.reacts(message)
+    assert (stage.status(channel, message)["state"], "⏱️" in notice) == ("cancelled", False)
+
+
 def test_an_answer_that_openclaw_gives_up_on_is_delivered_without_an_apology(stage, channel):
     stage.discord.faults.append(fault := Fault(channel, 500, match="FINAL", times=1e9))
     with stage.recording("given-up"):
@@ -149,7 +160,7 @@ def test_an_answer_is_delivered_when_the_asker_writes_before_openclaw_reports(st
         time.sleep(1)
         stage.reacts(stage.ask("plain", channel)[0], "✅")
         stage.reacts(first, "✅")
-    assert [answer in text or APOLOGY in text for text in stage.discord.shown(channel)].count(True) == 1
+    stage.answered_once(channel, answer)
 
 
 @pytest.mark.parametrize("impatient", [False, True])
@@ -162,7 +173,7 @@ def test_an_answer_outlasts_refused_connections_and_arrives_once(stage, channel,
         stage.ask("plain", channel)
     stage.reacts(message, "✅")
     time.sleep(40 * impatient)  # past OpenClaw's next two retries
-    assert [answer in text or APOLOGY in text for text in stage.discord.shown(channel)].count(True) == 1
+    stage.answered_once(channel, answer)
 
 
 def test_a_refused_answer_is_in_the_note_until_a_reset(stage, channel):
@@ -212,11 +223,9 @@ def test_a_job_appears_fires_on_its_timer_and_reaches_the_chats_next_turn(stage,
 
 
 def test_heartbeats_and_incognito_conversations_leave_no_turn(stage):
-    def call(method, **params):
-        return stage.gateway.command("gateway", "call", method, "--json", "--params", json.dumps(params))
-
+    call = stage.gateway.call
     before = len(stage.product.get("/turns", limit=200)["results"])
-    key = json.loads(call("sessions.create", agentId="main", incognito=True))["key"]
+    key = call("sessions.create", agentId="main", incognito=True)["key"]
     call("chat.send", sessionKey=key, message="My secret plan [case:few:9300]", idempotencyKey="incognito")
     assert eventually(lambda: stage.model.has_said("FINAL-9300"), 60)
     with stage.recording("heartbeat"):
@@ -258,3 +267,24 @@ def test_a_crash_is_told_and_the_same_turn_carries_on(stage, channel):
     assert stage.shows(channel, answer)
     assert len(stage.turns(channel)) == 1
     assert eventually(lambda: "Clawing" not in str(stage.discord.shown(channel)))
+
+
+def test_what_happened_while_we_were_down_outlives_the_gateway(stage, channel):
+    message, answer = stage.ask("few", channel)
+    stage.shows(channel, "Clawing")
+    stage.product.process.kill()
+    try:
+        stage.shows(channel, answer)
+        elsewhere = stage.discord.new_channel()
+        unseen, other_answer = stage.ask("plain", elsewhere)
+        stage.shows(elsewhere, other_answer)
+        assert eventually(lambda: BACKLOG.read_text().count('"hook":"sent"') == 2)
+        assert BACKLOG.stat().st_mode & 0o777 == 0o600
+        stage.gateway.kill()
+        stage.gateway.start()
+    finally:
+        stage.product.start()
+    stage.answered(channel, message, answer)
+    stage.answered(elsewhere, unseen, other_answer)
+    assert "⚠️" not in str(stage.discord.calls(channel))
+    assert eventually(lambda: not BACKLOG.exists())

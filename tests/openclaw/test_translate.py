@@ -1,8 +1,12 @@
 """Cases that the scripted gateway does not produce, written as the plugin would report them."""
 
+import json
+
 import pytest
 
 from lifecycle.models import Activity, Delivery, Job, JobRun, SubAgent
+from lifecycle.sources.openclaw.translate import translate
+from lifecycle.sources.openclaw.translate.memory import Memory
 from tests.openclaw.playback import Playback
 
 SESSION = "agent:main:discord:channel:1"
@@ -218,3 +222,84 @@ def test_the_route_needs_an_ingest_token_and_a_batch(world):
     assert world.client("read").post("/openclaw/records", json={"boot": "b", "records": []}).status_code == 403
     refusal = world.ingest.post("/openclaw/records", json={"records": []})
     assert (refusal.status_code, refusal.json()["detail"]) == (400, "boot: Field required")
+
+
+FALLBACK = "⚠️ OpenClaw couldn't produce or deliver a reply. Please try again."
+
+
+@pytest.mark.parametrize("text", [FALLBACK, "Half an ans"])
+def test_nothing_that_follows_an_abort_is_an_answer(bridge, text):
+    bridge.play([received("1"), prompt("a"), tool("a", "read"), lifecycle("a", aborted=True), *sends(text, "a")])
+    assert (bridge.turns(), bridge.reactions(), bridge.told("append")) == (["cancelled"], [""], [])
+
+
+def test_openclaws_own_line_in_place_of_an_answer_is_an_error(bridge):
+    bridge.play([received("1"), prompt("a"), tool("a", "read"), lifecycle("a"), *sends(FALLBACK, "a")])
+    full = "This message was not queued because the session queue is full. Please try again."
+    bridge.play([received("2", "More"), *sends(full, answering="2")])
+    assert (bridge.turns(), bridge.reactions(), bridge.told("append")) == (["error"] * 2, ["⚠️"] * 2, [])
+
+
+@pytest.mark.parametrize(("age_ms", "took"), [(180_000, "3m"), (-5000, "0s"), (10**10, "0s")])
+def test_the_clock_starts_at_the_message(bridge, age_ms, took):
+    bridge.play([received("1", age_ms=age_ms), prompt("a"), tool("a", "read"), *answers("a")])
+    assert f"⏱️ {took}" in bridge.told("append")[0]
+    assert bridge.turns() == ["responded"]
+
+
+def numbered(records, first=1):
+    return [{**record, "seq": seq, "at": 1_800_000_000_000} for seq, record in enumerate(records, first)]
+
+
+def test_records_of_one_millisecond_keep_their_order():
+    stored, times = {}, []
+    for record in numbered([{"hook": "heartbeat", "every": 20}] * 1200, first=990):
+        memory = Memory(stored.get)
+        times += [event.at for event in translate("boot", [record], memory).events]
+        stored.update(memory.changes())
+    assert times == sorted(set(times)) and len(times) == 1200
+
+
+def test_a_heartbeat_or_one_more_send_does_not_write_the_unconfirmed_texts_again():
+    def bytes_written(records, first):
+        memory = Memory(stored.get)
+        translate("boot", numbered(records, first), memory)
+        stored.update(memory.changes())
+        return len(json.dumps(memory.changes()))
+
+    stored = {}
+    assert bytes_written([sends(f"{number} " + "x" * 5000)[1] for number in range(500)], 1) > 2_500_000
+    assert bytes_written([{"hook": "heartbeat", "every": 20}], 1000) < 200
+    assert bytes_written([sends("One more")[1]], 1001) < 150_000
+
+
+def test_a_send_that_0_1_0_left_unconfirmed_is_still_rescued_on_time():
+    chat = {"platform": "discord", "channel": "1"}
+    send = {"key": "old:7", "at": 1_799_999_000_000, "chat": chat, "text": "Done.", "kind": "final", "turn": "t"}
+    stored = {"outbox": {"sends": [{**send, "to": "channel:1", "rescue": True, "filtered": False, "waited": 1470}]}}
+    stored["cursor boot"] = {"seq": 7}
+    reports = []
+    for record in numbered([{"hook": "heartbeat", "every": 20}] * 3, first=7):
+        memory = Memory(stored.get)
+        events = translate("boot", [record], memory).events
+        reports.append([(event.reply, event.text, event.rescue) for event in events[1:]])
+        stored.update(memory.changes())
+    assert reports == [[], [], [("old:7", "Done.", True)]]
+    assert "Done." not in str(stored)
+
+
+@pytest.mark.parametrize(
+    ("mode", "thread", "rescues"),
+    [
+        ("off", "", [True, True]),
+        ("all", "1.1", [True, True]),
+        ("first", "1.1", [True, False]),
+        ("batched", "", [False] * 2),
+    ],
+)
+def test_a_slack_reply_is_rescued_only_if_we_know_its_thread(mode, thread, rescues):
+    records = [received("1.1", reply_mode=mode), prompt("a"), *sends("One", "a", False), *sends("Two", "a", False)]
+    records = [{**record, "platform": "slack", "to": "team:T1:channel:C1"} for record in records]
+    events = translate("boot", numbered(records), Memory({}.get)).events
+    assert events[0].chat.place == ("slack", "C1", thread)
+    assert [event.rescue for event in events if "could not confirm" in getattr(event, "error", "")] == rescues

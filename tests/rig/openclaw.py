@@ -62,6 +62,22 @@ def install():
     (ROOT / "template.new").rename(TEMPLATE)
 
 
+def template_with(plugin):
+    """A second template that also has one of OpenClaw's own plugins. It is installed when first wanted."""
+    template = ROOT / f"template-{plugin}"
+    if not template.exists():
+        restore(TEMPLATE)
+        command = ["openclaw", "plugins", "install", f"npm:@openclaw/{plugin}@{VERSION}"]
+        subprocess.run(command, env={**os.environ, **ENV}, check=True, cwd=ROOT, stdin=subprocess.DEVNULL)
+        LIVE.rename(template)
+    return template
+
+
+def restore(template):
+    shutil.rmtree(LIVE, ignore_errors=True)
+    subprocess.run(["cp", "-a", template, LIVE], check=True)
+
+
 class ScriptedModel(Model):
     """Also follows `scripts`: for a phrase in a user's message, tool calls and then the answer.
 
@@ -102,13 +118,12 @@ class ScriptedModel(Model):
 class Gateway:
     """A fresh OpenClaw set up as a Discord user would have it, with its own progress draft on. One at a time."""
 
-    def __init__(self, discord, model, folder):
+    def __init__(self, discord, model, folder, plugin=None):
         install()
         self.discord, self.model, self.process, self.tags = discord, model, None, itertools.count(1)
         self.log, self.tapped = folder / "gateway.log", folder / "records.jsonl"
         self.env = {**ENV, "DISCORD_API_URL": discord.url}
-        shutil.rmtree(LIVE, ignore_errors=True)
-        subprocess.run(["cp", "-a", TEMPLATE, LIVE], check=True)
+        restore(template_with(plugin) if plugin else TEMPLATE)
         shutil.copytree(TAP, LIVE / "tap")
         models = [
             {"id": name, "name": name, "input": ["text"], "reasoning": True, "contextWindow": 200000, "maxTokens": 4096}
@@ -164,6 +179,9 @@ class Gateway:
         }
         self.channels = self.config["channels"]["discord"]["guilds"][GUILD]["channels"]
         self.save()
+
+    def call(self, method, **params):
+        return json.loads(self.command("gateway", "call", method, "--json", "--params", json.dumps(params)))
 
     def save(self):
         CONFIG.write_text(json.dumps(self.config, indent=1))

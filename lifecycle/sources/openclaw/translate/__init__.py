@@ -7,21 +7,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from lifecycle.sources.openclaw.translate import jobs, records, requests, runs, sends
-from lifecycle.sources.openclaw.translate.memory import Cursor, Gateway, Memory
+from lifecycle.sources.openclaw.translate.memory import Gateway, Memory
 from lifecycle.sources.openclaw.translate.translator import Translator
 
 log = logging.getLogger(__name__)
 
 
 def translate(boot: str, batch: Iterable[Mapping[str, Any]], memory: Memory) -> Translator:
-    """A record that was seen before is skipped. So is one that makes no sense, or it would hold up all the rest."""
-    translator, cursor = Translator(boot, memory), memory.get(Cursor, boot)
+    """Translate a batch. A record that was seen before is skipped, and so is an invalid one."""
+    translator = Translator(boot, memory)
     for fields in batch:
         try:
             record = records.RECORD.validate_python(fields)
-            if record.seq > cursor.seq:
-                cursor.seq = record.seq
-                translator.start_record(record.seq, record.at)
+            if translator.start_record(record.seq, record.at):
                 _HANDLERS[record.hook](translator, record)
         except ValidationError as error:
             fault = error.errors(include_input=False)[0]

@@ -20,7 +20,7 @@ _DELIVERIES = {"delivered": "delivered", "not-delivered": "failed", "unknown": "
 
 
 def listed(translator: Translator, record: records.Jobs) -> None:
-    """The whole list, which also shows what was removed while we were not told."""
+    """Take the whole list of jobs. One that it lacks was removed while we were not listening."""
     scheduler = translator.memory.get(Scheduler)
     scheduler.enabled = record.enabled
     for gone in sorted({*scheduler.jobs} - {str(fields.get("id")) for fields in record.jobs}):
@@ -52,7 +52,7 @@ def changed(translator: Translator, record: records.JobChanged) -> None:
 
 
 def note_announcement(translator: Translator, text: str, message: str) -> None:
-    """A job's run is reported as delivered without the message's id, which only the send has."""
+    """Remember a send that may be a job's. The job's own report says that it was delivered, but has no message id."""
     scheduler = translator.memory.get(Scheduler)
     latest = Announcement(at=translator.at, start=_start_of(text), message=message)
     scheduler.announcements = [*scheduler.announcements, latest][-ANNOUNCEMENTS_KEPT:]

@@ -1,4 +1,7 @@
-"""What the translation must remember between records. Times are the gateway's, in milliseconds."""
+"""What the translator must remember between records. Times are the gateway's, in milliseconds.
+
+The names of these classes and their fields are storage keys.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
@@ -7,13 +10,18 @@ from pydantic import BaseModel
 
 from lifecycle.core.events import Chat
 
+# Whether we know where in the chat OpenClaw posts a run's replies. `first`: we know it only for the next reply.
+Placement = Literal["known", "first", "unknown"]
+
 
 class Request(BaseModel):
     """A chat message that no run has taken up yet."""
 
     turn: str
     at: int
+    waited: int = 0  # from when it was written until the gateway took it up, at `at`
     chat: Chat | None = None
+    placement: Placement = "known"
     message: str = ""
     fingerprint: str = ""
     # `own`: it has its own turn. `joined`: it was added to another's. The others have opened no turn so far.
@@ -30,7 +38,7 @@ class Session(BaseModel):
     boot: str = ""
     chat: Chat | None = None
     requests: list[Request] = []
-    reassured: int = 0  # when its queued turns were last told that the agent lives
+    reassured: int = 0  # when its queued turns last got a sign of life
     queue: str = ""  # set with /queue, in place of the configured mode
     run: str = ""  # the newest that worked on a turn
     killed: str = ""  # the run that a restart cut short, until it is resumed
@@ -49,7 +57,8 @@ class Run(BaseModel):
     turn: str = ""  # empty for a heartbeat, a job, chatter or a private command
     subagent: str = ""
     chat: Chat | None = None
-    alias: str = ""
+    alias: str = ""  # the platform's own id for a direct chat
+    placement: Placement = "known"
     command: bool = False
     chatter: bool = False
     outcome: str = ""
@@ -63,14 +72,15 @@ class Run(BaseModel):
 
 
 class Send(BaseModel):
-    """A message on its way out."""
+    """A message on its way out. Its text is in the `SendText` that its `id` names."""
 
-    key: str
+    id: str = ""
+    key: str  # the reply's, in events
     at: int
     session: str = ""
     chat: Chat | None = None
     alias: str = ""
-    text: str = ""
+    digest: str = ""
     # `aside`: OpenClaw's own words. `unasked`: it came from no reply, so a tool, a job or a heartbeat sent it.
     kind: Literal["final", "error", "aside", "unasked"]
     turn: str = ""
@@ -78,11 +88,26 @@ class Send(BaseModel):
     receipt: bool = False
     to: str = ""  # set once it has passed every plugin
     filtered: bool = True
-    waited: float = 0  # seconds, counted only while the gateway is up
+    uptime: float = 0  # `Uptime.seconds` when it began
+    # Version 0.1.0 stored these two in place of `id`, `digest`, `uptime` and the `SendText`.
+    text: str = ""
+    waited: float = 0
+
+
+class SendText(BaseModel):
+    """Kept apart, so that a change to the outbox does not write every text again."""
+
+    text: str = ""
 
 
 class Outbox(BaseModel):
     sends: list[Send] = []
+
+
+class Uptime(BaseModel):
+    """A clock that runs only while the gateway is up."""
+
+    seconds: float = 0
 
 
 class Announcement(BaseModel):
@@ -101,6 +126,7 @@ class Cursor(BaseModel):
     """The last record taken from one gateway process."""
 
     seq: int = 0
+    microseconds: int = 0  # the time given to its events
 
 
 class Gateway(BaseModel):

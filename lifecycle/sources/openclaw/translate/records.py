@@ -29,6 +29,9 @@ class InChat(Base):
 class Received(InChat):
     hook: Literal["received"]
     via: str = ""
+    reply_to: str = ""
+    reply_mode: str = ""  # Slack's `replyToMode` for this chat
+    age_ms: int = 0  # since the platform's own time for the message
     chat_name: str = ""
     message: str = ""
     sender: str = ""
@@ -75,6 +78,7 @@ class Tool(OfRun):
     name: str
     args: dict[str, str] = {}
     failed: bool = False
+    denied: bool = False
     exit_code: int = 0
 
 
@@ -162,12 +166,12 @@ class JobChanged(Base):
 
 class Heartbeat(Base):
     hook: Literal["heartbeat"]
-    every: float
+    every: Annotated[float, Field(gt=0, le=86400)]
     version: str = ""
 
 
 class Stopping(Base):
-    """Says nothing. Waiting for its answer is how a stopping gateway empties its queue."""
+    """Becomes no event. A stopping gateway waits for its answer, to know that all earlier records were taken."""
 
     hook: Literal["stopping"]
 

@@ -8,15 +8,16 @@ import re
 
 from lifecycle.core.redaction import redact
 from lifecycle.sources.openclaw.translate import records
-from lifecycle.sources.openclaw.translate.addresses import agent_of, chat_of
+from lifecycle.sources.openclaw.translate.addresses import agent_of, shares_runs, where_answered
 from lifecycle.sources.openclaw.translate.memory import Gateway, Request, Run, Session
-from lifecycle.sources.openclaw.translate.translator import NoteWanted, Translator, short
+from lifecycle.sources.openclaw.translate.translator import NoteWanted, Translator, moment, short
 
 REQUESTS_KEPT = 30  # OpenClaw queues 20
 HELD_TEXT = 4000
 # A request that has waited this long in an idle conversation was dropped, and must not claim a later one's run.
 STALE_MS = 5 * 60_000
 GATHER_MS = 30_000
+LONGEST_WAIT_MS = 24 * 3600_000  # an older message was edited or forwarded, or a clock is wrong
 REASSURE_MS = 10_000
 
 _MENTION = r"\s*(?:<?@\S+\s+)?"
@@ -27,12 +28,14 @@ _RESETS = {"new", "reset", "idle", "daily", "deleted"}
 
 
 def receive(translator: Translator, record: records.Received) -> None:
-    session, chat = _awake(translator, record.session), chat_of(record, record.chat_name)
+    session = _current_session(translator, record.session)
+    chat, placement = where_answered(record)
     running = _running(translator, session)
     where = f"{chat.account}:{chat.channel}" if chat else record.session
     turn = short(f"{agent_of(record.session)}:{record.platform}:{where}:{record.message or translator.at}")
     request = Request(turn=turn, at=translator.at, chat=chat, message=record.message, fingerprint=record.fingerprint)
-    request.sender, request.sender_name = record.sender, record.sender_name
+    request.sender, request.sender_name, request.placement = record.sender, record.sender_name, placement
+    request.waited = record.age_ms if 0 < record.age_ms <= LONGEST_WAIT_MS else 0
     if not running:
         session.requests = [earlier for earlier in session.requests if translator.at - earlier.at < STALE_MS]
     # After a restart, OpenClaw is handed again what it had not finished.
@@ -55,7 +58,7 @@ def receive(translator: Translator, record: records.Received) -> None:
 
 
 def prompt(translator: Translator, record: records.Prompt) -> None:
-    """It comes again on every retry, and so does the note."""
+    """Tie a new run to its turn, and ask for the delivery note. The hook fires again on each retry of the model."""
     run = translator.run(record.run)
     if not run.session:
         _begin(translator, record, run)
@@ -65,14 +68,14 @@ def prompt(translator: Translator, record: records.Prompt) -> None:
 
 
 def begin_unprompted(translator: Translator, record: records.Lifecycle, run: Run) -> None:
-    """It failed before it had a prompt, or the plugin is denied conversation access."""
+    """Tie a run to its turn without a prompt: it failed early, or the plugin is denied conversation access."""
     _begin(translator, records.Prompt(**record.model_dump(include={"seq", "at", "run", "session"}), hook="prompt"), run)
     if run.turn and record.phase == "start":
         translator.memory.get(Gateway).runs_unprompted = True
 
 
 def answer_without_run(translator: Translator, record: records.Payload) -> Request | None:
-    """The request that this reply settles, unless that has no turn of its own."""
+    """Take the request that this reply answers off the queue. Return it if it has a turn of its own."""
     session = translator.session(record.session)
     request = next((r for r in session.requests if r.message and r.message == record.answering), None)
     if request is None or record.kind != "final" or (record.is_notice and request.standing == "own"):
@@ -81,8 +84,8 @@ def answer_without_run(translator: Translator, record: records.Payload) -> Reque
     return request if request.standing == "own" else None
 
 
-def reassure_queue(translator: Translator, run: Run) -> None:
-    """Waiting behind an agent that is at work is no stall."""
+def keep_queue_alive(translator: Translator, run: Run) -> None:
+    """Give queued turns a sign of life, so that waiting behind a working agent is not taken for a stall."""
     session = translator.session(run.session)
     queued = [request.turn for request in session.requests if request.standing == "own"]
     if queued and translator.at - session.reassured >= REASSURE_MS:
@@ -96,8 +99,8 @@ def end_session(translator: Translator, record: records.SessionEnded) -> None:
         translator.session(record.session).since = translator.at
 
 
-def _awake(translator: Translator, key: str) -> Session:
-    """A killed run never ends, and what was queued behind it is gone."""
+def _current_session(translator: Translator, key: str) -> Session:
+    """Fetch a session. After a restart, mark its run as killed and drop its queue, as neither will be reported."""
     session = translator.session(key)
     if session.boot != translator.boot:
         session.boot, session.requests = translator.boot, []
@@ -112,32 +115,40 @@ def _running(translator: Translator, session: Session) -> Run | None:
 
 
 def _admit(translator: Translator, record: records.Received, request: Request, mode: str) -> None:
-    """Open its turn now, since its run may be seconds away, or may never come if it steers one that is going."""
+    """Open a turn for the request, or add it to one. Its run may be seconds away, and a steering message gets none."""
     session = translator.session(record.session)
     running = _running(translator, session)
     ahead = [earlier for earlier in session.requests if earlier.standing == "own"]
-    with_it = [r.turn for r in ahead if r.chat == request.chat and (running or translator.at - r.at < GATHER_MS)]
-    if mode == "steer" and running and not running.subagent and running.chat == request.chat:
-        request.standing, request.turn = "joined", running.turn
-    elif with_it and (mode == "steer" or (mode == "collect" and running)):
-        request.standing, request.turn = "joined", with_it[-1]
+    nearby = [r for r in ahead if shares_runs(r.chat, request.chat) and (running or translator.at - r.at < GATHER_MS)]
+    joined: Run | Request | None = None
+    if mode == "steer" and running and not running.subagent and shares_runs(running.chat, request.chat):
+        joined = running
+    elif nearby and (mode == "steer" or (mode == "collect" and running and nearby[-1].chat == request.chat)):
+        joined = nearby[-1]
+    if joined:
+        request.standing, request.turn = "joined", joined.turn
+        if joined.chat != request.chat:  # if it gets a run after all, that answers outside the turn's thread
+            request.chat, request.placement = joined.chat, "unknown"
     _open(translator, record.session, request, record.text)
     if request.standing == "own" and running and mode != "interrupt":
         translator.emit("waiting", turn=request.turn, on="queue")
 
 
 def _open(translator: Translator, session: str, request: Request, text: str) -> None:
-    # It names no conversation yet: this very message may be about to start a new one.
+    # The conversation is not named yet, because this message may cause a reset.
     fields = request.model_dump(include={"turn", "chat", "message", "sender", "sender_name"})
+    if request.waited and request.standing != "joined":  # a joining message keeps its place in the running turn
+        fields["at"] = moment(request.at - request.waited)
     translator.emit("message.received", text=text, agent=agent_of(session), **fields)
 
 
 def _begin(translator: Translator, record: records.Prompt, run: Run) -> None:
-    session = _awake(translator, record.session)
+    session = _current_session(translator, record.session)
     run.session, run.chat, run.alias = record.session, session.chat, record.native_chat
     from_person = record.trigger == "user" and record.origin == "external_user"
     if from_person and (request := _take_request(translator, session, record)):
         run.chat, run.command = request.chat, request.standing in ("command", "private")
+        run.placement = request.placement
         run.chatter = request.standing == "overheard" and record.marker == f"#{request.message}"
         if request.standing == "private" or run.chatter:
             return
@@ -149,12 +160,14 @@ def _begin(translator: Translator, record: records.Prompt, run: Run) -> None:
         return
     elif earlier := _continued(translator, session, record):
         run.turn, run.chat, run.command, run.said = earlier.turn, earlier.chat, earlier.command, [*earlier.said]
+        run.placement = "known" if earlier.placement == "known" else "unknown"
     if run.turn:
         session.run = record.run
         translator.emit("turn.started", turn=run.turn, conversation=translator.conversation(record.session))
 
 
 def _take_request(translator: Translator, session: Session, record: records.Prompt) -> Request | None:
+    """Find the request that a new run is for, and take it off the queue."""
     waiting = session.requests
     if record.marker.startswith("#"):  # how OpenClaw writes up a message that was not for the agent
         overheard = [r for r in waiting if r.standing == "overheard"]

@@ -21,7 +21,7 @@ def lifecycle(translator: Translator, record: records.Lifecycle) -> None:
     if record.phase in ("end", "error"):
         _end(translator, record, run)
     elif record.phase == "waiting-approval":
-        translator.emit("waiting", turn=run.turn, on="approval")
+        translator.emit("waiting", turn=run.turn, on="approval", subagent=run.subagent)
     elif not run.subagent and (record.phase == "approval-resolved" or run.outcome == "error"):
         run.outcome = ""  # after an error, it goes on with a fallback model
         translator.emit("turn.started", turn=run.turn)
@@ -42,18 +42,17 @@ def tool(translator: Translator, record: records.Tool) -> None:
         if record.name == "sessions_spawn":
             run.spawns[call] = Spawn(**{name: redact(record.args.get(name, "")) for name in ("label", "task")})
     else:
-        # A command that exits non-zero is no error to OpenClaw.
-        error = f"exit code {record.exit_code}" if record.exit_code else "it failed" if record.failed else ""
-        translator.emit("tool.finished", turn=run.turn, call=call, ok=not error, error=error)
+        error = _tool_error(record)
+        translator.emit("tool.finished", turn=run.turn, call=call, ok=not error, error=error, denied=record.denied)
         run.yielding |= record.name == "sessions_yield" and not error
         if error:
             run.spawns.pop(call, None)
         _offer_receipt(translator, run)
-    requests.reassure_queue(translator, run)
+    requests.keep_queue_alive(translator, run)
 
 
 def pulse(translator: Translator, record: records.Pulse) -> None:
-    """Thinking is not numbered, so one thought is one unbroken stretch of it."""
+    """Report that the model is streaming. OpenClaw does not number thoughts, so each stretch of thinking is one."""
     run, thinking = translator.run(record.run), record.stream == "thinking"
     if run.turn and not run.outcome:
         translator.emit(
@@ -61,7 +60,7 @@ def pulse(translator: Translator, record: records.Pulse) -> None:
         )
         run.thinking = thinking
         _offer_receipt(translator, run)
-        requests.reassure_queue(translator, run)
+        requests.keep_queue_alive(translator, run)
 
 
 def retrying(translator: Translator, record: records.Retrying) -> None:
@@ -71,11 +70,11 @@ def retrying(translator: Translator, record: records.Retrying) -> None:
         translator.emit("waiting", turn=run.turn, on="retry")
         if run.subagent:
             translator.emit("turn.alive", turn=run.turn, subagent=run.subagent)
-        requests.reassure_queue(translator, run)
+        requests.keep_queue_alive(translator, run)
 
 
 def spawned(translator: Translator, record: records.Spawned) -> None:
-    """The hook has the child's label, and only the tool call has its task."""
+    """Open a sub-agent. The hook has only its label, by which its task is found among the spawning calls."""
     owner = translator.session(record.session).run
     run = translator.run(owner)
     if not run.turn or run.outcome:
@@ -88,7 +87,7 @@ def spawned(translator: Translator, record: records.Spawned) -> None:
 
 
 def child_ended(translator: Translator, record: records.ChildEnded) -> None:
-    """It comes seconds after the child's own end, and matters when there was none."""
+    """End a sub-agent whose run never did. Otherwise this hook only repeats the run's end, seconds later."""
     _finish_child(translator, record.session, ok=record.outcome == "ok", summary=record.error or record.outcome)
     owner_key = translator.session(record.session).owner
     owner = translator.run(owner_key)
@@ -99,8 +98,16 @@ def child_ended(translator: Translator, record: records.ChildEnded) -> None:
         translator.emit("turn.finished", turn=owner.turn, outcome="cancelled")  # nothing will wake the parent
 
 
+def _tool_error(record: records.Tool) -> str:
+    if record.denied:
+        return "it was denied"
+    if record.exit_code:  # OpenClaw does not count this as a failure
+        return f"exit code {record.exit_code}"
+    return "it failed" if record.failed else ""
+
+
 def _offer_receipt(translator: Translator, run: Run) -> None:
-    """The next thing that this run does may be to answer."""
+    """Give the plugin the receipt ahead of time, since the run's next step may be to answer."""
     if run.turn and not (run.subagent or run.receipted or run.yielding):
         translator.ask(ReceiptWanted(run.turn, ahead=True))
 
@@ -135,7 +142,7 @@ def _outcome(record: records.Lifecycle) -> str:
 
 
 def _presume_withheld(translator: Translator, record: records.Lifecycle, run: Run) -> None:
-    """No hook fires for a withheld final, and the run's own account of it can say `visible`."""
+    """Report the run's final as withheld unless a send follows. No hook fires for one, and it can read `visible`."""
     is_final = record.disposition in ("visible", "") or record.code == "message-tool-not-called"
     if not is_final or is_silence(record.text) or run.answered or digest(record.text) in run.said:
         return

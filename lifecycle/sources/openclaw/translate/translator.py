@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from lifecycle.core.events import Chat, Event
-from lifecycle.sources.openclaw.translate.memory import Memory, Run, Session
+from lifecycle.sources.openclaw.translate.memory import Cursor, Memory, Run, Session
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+_SAME_MOMENT = 1_000_000  # microseconds. A longer step back means that the gateway's clock was set.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +42,23 @@ class Translator:
         self.boot, self.memory = boot, memory
         self.events: list[Event] = []
         self.questions: dict[int, Question] = {}
-        self.start_record(0, 0)
+        self.seq = self.at = self._emitted = 0
+        self._cursor = memory.get(Cursor, boot)
 
-    def start_record(self, seq: int, at: int) -> None:
+    def start_record(self, seq: int, at: int) -> bool:
+        """Make this the record that events come from. Return False if it has been translated before."""
+        cursor = self._cursor
+        if seq <= cursor.seq:
+            return False
+        # Events are ordered by time, and many records share a millisecond. Each of those is dated just after the last.
+        ahead = cursor.microseconds - 1000 * at
+        cursor.microseconds = cursor.microseconds + 1 if 0 <= ahead < _SAME_MOMENT else 1000 * at
+        cursor.seq = seq
         self.seq, self.at, self._emitted = seq, at, 0
+        return True
 
     def emit(self, type_: str, **fields: Any) -> None:
-        # The gateway's clock is too coarse to order records that come in one millisecond.
-        at = moment(self.at) + timedelta(microseconds=self.seq % 1000)
+        at = moment(0) + timedelta(microseconds=self._cursor.microseconds)
         id_ = f"{self.boot}:{self.seq}:{self._emitted}"
         self._emitted += 1
         self.events.append(_EVENT.validate_python({"id": id_, "type": type_, "at": at, **fields}))
@@ -65,7 +75,7 @@ class Translator:
         return session
 
     def conversation(self, key: str) -> str:
-        """OpenClaw keeps both a session's key and its id through a reset, so the time tells them apart."""
+        """Name a session's current conversation. A reset keeps the session's key and id, so its time is added."""
         return f"{short(key, 200)}#{self.session(key).since}"
 
 
@@ -78,5 +88,5 @@ def short(key: str, limit: int = 200) -> str:
 
 
 def digest(text: str) -> str:
-    """The same for two texts that differ only in spacing, which OpenClaw tidies between one hook and the next."""
+    """Hash a text without its spacing, which OpenClaw tidies between one hook and the next."""
     return hashlib.sha256("".join(text.split()).encode(errors="replace")).hexdigest()[:16]
