@@ -21,6 +21,11 @@ def env_file() -> Path:
     return home() / ".env"
 
 
+def address_file() -> Path:
+    """Where `serve` writes the address at which it listens, for the commands that run beside it."""
+    return home() / "address"
+
+
 def get(name: str, default: str = "") -> str:
     return (os.environ.get(name) or stored().get(name) or default).strip()
 

@@ -2,11 +2,11 @@
 
 import io
 import json
-import os
+from contextlib import nullcontext
 
 import json5
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,65 +17,11 @@ from lifecycle.sources.openclaw import intake
 from lifecycle.sources.openclaw.connect import diagnose
 from lifecycle.sources.openclaw.install import bridge
 from lifecycle.sources.openclaw.install.config import Config, dig
-
-URL = "http://127.0.0.1:8123"
-BY_HAND = """\
-// My gateway
-{ // edited by hand
-  meta: { lastTouchedVersion: '2026.9.6' },
-  plugins: {
-    /* only these */ allow: ["discord",],
-  },
-  models: { providers: { local: { baseUrl: "http://127.0.0.1:9/v1/", apiKey: "model-key" } } },
-  agents: { defaults: { model: "local/big", utilityModel: "local/team/small" } },
-  channels: {
-    discord: {
-      token: "discord-token", // from the portal: {see "wiki"}
-      streaming: { mode: 'progress', progress: { narration: false, label: "Thinking…" } },
-    },
-    whatsapp: { enabled: true }
-  },
-}
-"""
-
-
-class Installation:
-    def __init__(self, folder):
-        self.folder, self.path = folder, folder / "openclaw.json"
-
-    def write(self, config, name="openclaw.json"):
-        (self.folder / name).write_bytes((config if isinstance(config, str) else json.dumps(config, indent=2)).encode())
-
-    def get(self, dotted):
-        return Config(self.path).get(*dotted.split("."))
-
-    def files(self):
-        return {file: file.read_bytes() for file in self.folder.rglob("*") if file.is_file()}
-
-    def connect(self, url=URL):
-        return run("connect", "openclaw", "--url", url, "--yes")
-
-    def disconnect(self):
-        return run("disconnect", "openclaw", "--yes")
-
-
-def run(*words):
-    call_command(*words, stdout=(out := io.StringIO()))
-    return out.getvalue()
+from tests.openclaw.installation import BY_HAND, URL, run
 
 
 def faults():
     return [finding.detail for finding in diagnose() if finding.fix]
-
-
-@pytest.fixture
-def openclaw(transactional_db, tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.endswith("_API_KEY")]:
-        monkeypatch.delenv(name)
-    for name, variable in (("home", "OPENCLAW_WEB_HOME"), ("state", "OPENCLAW_STATE_DIR")):
-        (tmp_path / name).mkdir()
-        monkeypatch.setenv(variable, str(tmp_path / name))
-    return Installation(tmp_path / "state")
 
 
 def test_it_installs_the_plugin_and_carries_the_settings_over(openclaw):
@@ -358,6 +304,44 @@ def test_a_config_that_cannot_be_used_is_explained_and_left_alone(openclaw, text
     with pytest.raises(CommandError, match=complaint):
         openclaw.connect()
     assert (openclaw.files(), Token.objects.count()) == (before, 0)
+
+
+def test_it_names_the_channels_that_lose_their_drafts(openclaw):
+    channels = {"defaults": {"groupPolicy": "open"}, "matrix": {"enabled": True}, "signal": {"enabled": False}}
+    openclaw.write({"channels": {**channels, "discord": {"token": "t", "accounts": {"ops": {"token": "${UNSET}"}}}}})
+    assert "no progress from either of us: matrix, the discord account ops." in openclaw.connect()
+
+
+@pytest.mark.parametrize(
+    ("telegram", "is_refused"),
+    [
+        ({"webhookUrl": "https://bot.example"}, True),
+        ({"accounts": {"ops": {"webhookUrl": "https://bot.example"}}}, True),
+        ({"webhookUrl": "https://bot.example", "webhookPort": 9000}, False),
+        ({"webhookUrl": "https://bot.example", "enabled": False}, False),
+        ({"botToken": "1:polling"}, False),
+    ],
+)
+def test_it_does_not_take_the_port_of_the_telegram_webhook(openclaw, telegram, is_refused):
+    openclaw.write({"channels": {"telegram": telegram}})
+    with pytest.raises(CommandError, match="webhook listens on port 8787") if is_refused else nullcontext():
+        run("connect", "openclaw", "--yes")
+    assert Token.objects.exists() != is_refused
+
+
+def test_it_finds_the_port_that_serve_was_given(openclaw, product):
+    openclaw.write({})
+    product.command("connect", "openclaw", "--yes", env={"OPENCLAW_STATE_DIR": str(openclaw.folder)})
+    assert openclaw.get("plugins.entries.openclaw-web.config.url") == product.url
+
+
+def test_disconnect_removes_the_backlog(openclaw):
+    openclaw.write({})
+    openclaw.connect()
+    openclaw.write("{}", bridge.BACKLOG)
+    openclaw.disconnect()
+    assert [file.name for file in openclaw.files()] == ["openclaw.json"]
+    assert f'"{bridge.BACKLOG}"' in (bridge.SHIPPED / "index.js").read_text()
 
 
 def test_doctor(openclaw):

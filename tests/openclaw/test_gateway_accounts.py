@@ -1,6 +1,7 @@
 """The real gateway with two agents, two Discord bots and Telegram, connected while it runs."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -50,12 +51,30 @@ def stage(tmp_path_factory):
         stage.gateway.start(bots=2)
         stage.gateway.warm_up()
         stage.before = {file: file.read_bytes() for file in config_files()}
-        stage.connect()
-        assert eventually(lambda: "'up'" in str(stage.product.get("/status")), 120), "the bridge was never loaded"
-        # The reload restarts each bot, and the second one ten seconds after the first.
-        assert eventually(lambda: stage.gateway.log.read_text().count("awaiting gateway readiness") >= 4, 120)
-        stage.gateway.warm_up()
+        keeps_answering(stage, stage.connect)
+        assert eventually(lambda: "'up'" in str(stage.product.get("/status"))), "the bridge was never loaded"
         yield stage
+
+
+def keeps_answering(stage, command):
+    """Mention the bot as soon as the gateway starts to reload, which once blocked it, and again afterwards."""
+
+    def reloads():
+        return stage.gateway.log.read_text().count("config change detected")
+
+    def is_answered():
+        channel = stage.discord.new_channel()
+        stage.shows(channel, stage.ask("plain", channel)[1], timeout=90)
+
+    before = reloads()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(command)
+        assert eventually(lambda: reloads() > before, 120)
+        is_answered()
+        assert "Done." in running.result()
+    if "gateway is busy" in running.result():
+        stage.gateway.warm_up()
+    is_answered()
 
 
 def config_files():
@@ -111,7 +130,6 @@ def test_doctor_is_content_and_disconnect_restores_every_byte(stage):
     assert f"reporting from version {openclaw.VERSION}" in report
     assert "Nothing needs to change" in stage.connect()
 
-    stage.product.command("disconnect", "openclaw", "--yes", env=stage.gateway.env)
+    keeps_answering(stage, stage.disconnect)
     assert {file: file.read_bytes() for file in config_files()} == stage.before
     stage.gateway.command("config", "validate")
-    stage.gateway.warm_up()

@@ -7,24 +7,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from lifecycle import clock
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan
 from lifecycle.sources.openclaw.doctor import diagnose
-from lifecycle.sources.openclaw.install import bridge, imported_settings, journal
+from lifecycle.sources.openclaw.install import bridge, imported_settings, journal, reloading
 from lifecycle.sources.openclaw.install.config import Config, Edit, config_path, state_folder
 from lifecycle.sources.openclaw.install.journal import Carried, Connection
-from lifecycle.sources.openclaw.install.survey import survey
+from lifecycle.sources.openclaw.install.survey import Survey, survey, telegram_webhook_ports
 
 __all__ = ["diagnose", "plan_connect", "plan_disconnect"]
 
-SIDE_EFFECTS = (
+NO_DRAFTS = (
     "While the bridge is loaded, OpenClaw shows no draft or streamed preview of its own on any channel or account, "
     "even those that openclaw-web does not serve. It does that for every plugin that watches sends. It still shows "
-    "typing, and sends its own answers. A running gateway restarts these channels, which can cut a turn short."
+    "typing, and sends its own answers."
 )
-RELOAD = "A running gateway reloads by itself, unless that is turned off: then run `openclaw gateway restart`."
+RELOAD = (
+    f"A running gateway reloads its plugins and restarts its channels. This waits up to {reloading.IDLE_SECONDS} "
+    "seconds for it to be idle. A turn that is still running after that can be cut short."
+)
+RESTART = "Run `openclaw gateway restart`, so that the gateway loads this version of the bridge."
 BY_HAND = """\
 To connect a gateway on another machine, in a container, or with a config that is managed elsewhere:
   1. Here, run `openclaw-web token gateway --scope ingest`.
@@ -45,6 +50,7 @@ To connect a gateway on another machine, in a container, or with a config that i
 
 def plan_connect(url: str) -> Plan:
     config = _open_config(url)
+    _check_port(config, url)
     connection = journal.load().get(config.path) or _new_connection()
     found, changes = survey(config), list[str]()
 
@@ -54,15 +60,19 @@ def plan_connect(url: str) -> Plan:
     if token:
         changes.append(f"Create an ingest token for the source {connection.source}")
     edits = [*_plugin_edits(config, connection.plugin, url, secret)]
+    plugins_only = config.changed_files()
+    is_upgrade = needs_copy and connection.plugin.exists()
     edits += [config.set(keys, value) for keys, value in found.switches.items() if config.get(*keys) != value]
     changes += map(_describe, edits)
-    # What was carried over once and has been changed here since is the operator's choice.
+    # A value that was imported once is not imported again, so that the operator's later change stands.
     done = [(key, entry.after) for key, entry in connection.carried.items()]
     carried = {key: value for key, value in imported_settings.wanted(found) if (key, value) not in done}
     carried = {key: value for key, value in carried.items() if imported_settings.read(key) != value}
     changes += itertools.starmap(imported_settings.describe, carried.items())
     if locked := [file for file in config.changed_files() if not os.access(file, os.W_OK)]:
         raise ConnectError(f"{locked[0]} cannot be written to.\n\n{_by_hand(url)}")
+
+    steps = ["Mention the bot. `openclaw-web doctor` checks every link."] if changes else []
 
     def apply() -> None:
         with _explained():
@@ -78,10 +88,13 @@ def plan_connect(url: str) -> Plan:
             if token:
                 token.source = Source.objects.get_or_create(name=connection.source)[0]
                 token.save()
-            config.save()
+            if advice := reloading.save(config, plugins_only):
+                steps.insert(0, advice)
+            elif is_upgrade and reloading.may_be_running():
+                steps.insert(0, RESTART)
 
-    steps = [RELOAD, "Then mention the bot. `openclaw-web doctor` checks every link."]
-    return Plan(changes, apply, [*found.gaps, *[SIDE_EFFECTS] * bool(changes)], steps * bool(changes))
+    notes = [*found.gaps, _lost_drafts(found), *_reload_notes(config)] if changes else found.gaps
+    return Plan(changes, apply, notes, steps)
 
 
 def plan_disconnect() -> Plan:
@@ -89,12 +102,14 @@ def plan_disconnect() -> Plan:
     if not (connection := connections.get(path)):
         elsewhere = [f"To disconnect {other}, set OPENCLAW_CONFIG_PATH to it." for other in connections]
         return Plan([], lambda: None, [f"{path} was not connected from here.", *elsewhere])
-    config, changes, notes = Config(path) if path.exists() else None, [], []
-    for edit in reversed(connection.edits):
-        if config and config.undo(edit):
-            changes.append(f"Restore {'.'.join(edit.keys)} in {edit.file}")
-        elif config:
-            notes.append(f"{'.'.join(edit.keys)} has been changed since, and stays as it is now.")
+    config = Config(path) if path.exists() else None
+    changes, notes, steps = list[str](), list[str](), list[str]()
+    plugins_only = {}
+    if config:
+        _undo(config, [edit for edit in connection.edits if not _is_of_channel(edit)], changes, notes)
+        plugins_only = config.changed_files()
+        _undo(config, [edit for edit in connection.edits if _is_of_channel(edit)], changes, notes)
+        notes += _reload_notes(config)
     in_use = {key for other, entry in connections.items() if other != path for key in entry.carried}
     restored = {
         s: c.before for s, c in connection.carried.items() if s not in in_use and imported_settings.read(s) == c.after
@@ -104,8 +119,8 @@ def plan_disconnect() -> Plan:
 
     def apply() -> None:
         with _explained():
-            if config:
-                config.save()
+            if config and (advice := reloading.save(config, plugins_only)):
+                steps.append(advice)
             for key, value in restored.items():
                 imported_settings.write(key, value)
             tokens = Token.objects.filter(source__name=connection.source, scope=Scope.INGEST, revoked_at=None)
@@ -117,7 +132,40 @@ def plan_disconnect() -> Plan:
             bridge.uninstall(connection.plugin)
             journal.store(path, None)
 
-    return Plan([*dict.fromkeys(changes)], apply, notes, [RELOAD])
+    return Plan([*dict.fromkeys(changes)], apply, notes, steps)
+
+
+def _undo(config: Config, edits: list[Edit], changes: list[str], notes: list[str]) -> None:
+    for edit in reversed(edits):
+        if config.undo(edit):
+            changes.append(f"Restore {'.'.join(edit.keys)} in {edit.file}")
+        else:
+            notes.append(f"{'.'.join(edit.keys)} has been changed since, and stays as it is now.")
+
+
+def _is_of_channel(edit: Edit) -> bool:
+    """Go by the last key, since an edit's keys start at the included file that holds it."""
+    return edit.keys[-1:] in (["mode"], ["ackReaction"])
+
+
+def _reload_notes(config: Config) -> list[str]:
+    return [RELOAD] if config.changed_files() and reloading.may_be_running() else []
+
+
+def _lost_drafts(found: Survey) -> str:
+    if not found.unserved:
+        return NO_DRAFTS
+    return f"{NO_DRAFTS} These will show no progress from either of us: {', '.join(found.unserved)}."
+
+
+def _check_port(config: Config, url: str) -> None:
+    address = urlsplit(url)
+    port = address.netloc.rpartition(":")[2]
+    if address.hostname in ("127.0.0.1", "localhost", "0.0.0.0") and port in telegram_webhook_ports(config):
+        raise ConnectError(
+            f"OpenClaw's Telegram webhook listens on port {port}, so openclaw-web cannot have it. Start "
+            "`openclaw-web serve` with another --port and connect again, or change channels.telegram.webhookPort."
+        )
 
 
 def _open_config(url: str) -> Config:
@@ -138,7 +186,7 @@ def _by_hand(url: str) -> str:
 
 
 def _new_connection() -> Connection:
-    """Each gateway is a source of its own."""
+    """Choose a name for the gateway, which is a source of its own."""
     taken = {connection.source for connection in journal.load().values()}
     names = itertools.chain(["openclaw"], (f"openclaw-{number}" for number in itertools.count(2)))
     source = next(name for name in names if name not in taken)

@@ -80,3 +80,4 @@ def _adopt_address(host: str, port: int) -> None:
         settings.PUBLIC_URL = f"http://{name}:{port}"
         settings.ALLOWED_HOSTS.append(name)
         settings.CSRF_TRUSTED_ORIGINS = [settings.PUBLIC_URL]
+        environment.address_file().write_text(settings.PUBLIC_URL)

@@ -10,6 +10,7 @@ from lifecycle.sources.openclaw.install.config import Config
 ID = "openclaw-web"
 ENTRY = ("plugins", "entries", ID)
 TESTED_WITH = "2026.9.6"
+BACKLOG = "openclaw-web-backlog.jsonl"  # in the state folder; `plugin/index.js` has the same name
 SHIPPED = Path(__file__).parents[1] / "plugin"
 
 
@@ -18,7 +19,7 @@ def is_current(copy: Path) -> bool:
 
 
 def install(copy: Path) -> None:
-    """A copy, because OpenClaw refuses to start once a plugin's folder is gone, and ours goes with its virtualenv."""
+    """Copy the plugin out of our virtualenv, because OpenClaw refuses to start once a plugin's folder is gone."""
     copy.mkdir(mode=0o755, parents=True, exist_ok=True)
     for file in SHIPPED.iterdir():
         shutil.copyfile(file, copy / file.name)
@@ -27,6 +28,8 @@ def install(copy: Path) -> None:
 
 def uninstall(copy: Path) -> None:
     shutil.rmtree(copy, ignore_errors=True)
+    for file in copy.parent.glob(f"{BACKLOG}*"):
+        file.unlink(missing_ok=True)
 
 
 def token_in(config: Config) -> Token | None:

@@ -17,6 +17,8 @@ INCLUDE = "$include"
 DEEPEST_INCLUDE = 10
 LARGEST_FILE = 2 << 20
 
+FileTexts = dict[Path, str]
+
 
 class Edit(BaseModel):
     file: Path
@@ -105,17 +107,20 @@ class Config:
         self._texts[edit.file] = text
         return True
 
-    def changed_files(self) -> dict[Path, str]:
+    def changed_files(self) -> FileTexts:
         return {file: text for file, text in self._texts.items() if text != self._read[file]}
 
-    def save(self) -> None:
-        changed = self.changed_files()
+    def save(self, earlier: FileTexts | None = None) -> bool:
+        """Write every change, or only those of an `earlier` result of `changed_files`. Return whether there was one."""
+        changed = self.changed_files() if earlier is None else earlier
         for file, text in changed.items():
             json5.loads(text)
             if _read(file) != self._read[file]:
                 raise ConnectError(f"{file} has changed in the meantime. Run this again.")
         for file, text in changed.items():
             file.write_bytes(text.encode())  # in place, which keeps its owner, its mode and any link to it
+            self._read[file] = text
+        return bool(changed)
 
     def _text(self, file: Path) -> str:
         if file not in self._texts:
@@ -150,7 +155,7 @@ class Config:
         return reduce(_merged, [*parts, own] if own or not parts else parts)
 
     def _owner(self, file: Path, keys: Keys) -> tuple[Path, Keys]:
-        """Follow an include that stands alone. Beside any other, a key of our own takes precedence."""
+        """Find the file to edit. An include is followed if it is its object's only key, since a sibling key wins."""
         document = self._document(file)
         for depth in range(len(keys) + 1):
             node = dig(document, *keys[:depth])

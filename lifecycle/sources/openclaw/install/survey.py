@@ -27,6 +27,9 @@ PLATFORMS = {
     "telegram": Names("botToken", "apiRoot"),
     "mattermost": Names("botToken", "baseUrl", "MATTERMOST_URL", acknowledges=False),
 }
+TELEGRAM_WEBHOOK_PORT = 8787
+
+_NOT_CHANNELS = {"defaults", "modelByChannel"}  # other keys of `channels`
 
 
 @dataclass(slots=True)
@@ -36,23 +39,36 @@ class Survey:
     models: dict[str, tuple[str, str]] = field(default_factory=dict)  # by agent: model and provider
     switches: dict[tuple[str, ...], Any] = field(default_factory=dict)  # what must be so in OpenClaw's config
     gaps: list[str] = field(default_factory=list)  # what the operator has to supply
+    unserved: list[str] = field(default_factory=list)  # channels and accounts where we have no bot
 
 
 def survey(config: Config) -> Survey:
     found = Survey()
-    for platform in PLATFORMS:
+    for platform in config.section("channels"):
         channel = config.section("channels", platform)
-        served = [name for name, account in _accounts(channel) if _take_bot(found, config, platform, name, account)]
+        accounts = dict(_accounts(channel))
+        if platform not in PLATFORMS:
+            if accounts and platform not in _NOT_CHANNELS:
+                found.unserved.append(platform)
+            continue
+        served = [name for name, account in accounts.items() if _take_bot(found, config, platform, name, account)]
+        found.unserved += [f"the {platform} account {name}" for name in accounts if name not in served]
         if served:
             _take_progress(found, platform, channel)
-            found.switches.update(_quieting(platform, channel, served))
+            found.switches.update(_switches(platform, channel, served))
     for agent, model in utility_models.references(config):
         _take_model(found, config, agent, model)
     return found
 
 
+def telegram_webhook_ports(config: Config) -> set[str]:
+    """The ports on which the gateway listens for Telegram."""
+    accounts = [account for _, account in _accounts(config.section("channels", "telegram"))]
+    return {str(account.get("webhookPort", TELEGRAM_WEBHOOK_PORT)) for account in accounts if account.get("webhookUrl")}
+
+
 def _accounts(channel: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A named account inherits everything but the token."""
+    """List the enabled accounts. A named account inherits everything but the token."""
     if not channel or channel.get("enabled") is False:
         return
     listed = channel["accounts"] if isinstance(channel.get("accounts"), dict) else {}
@@ -106,8 +122,11 @@ def _take_progress(found: Survey, platform: str, channel: dict[str, Any]) -> Non
     found.settings[platform] = settings
 
 
-def _quieting(platform: str, channel: dict[str, Any], served: list[str]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Its status reactions follow its acknowledgement. Their global switches would silence other platforms too."""
+def _switches(platform: str, channel: dict[str, Any], served: list[str]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """List the settings that turn off OpenClaw's own draft and reactions for the accounts that we serve.
+
+    An empty `ackReaction` also ends its status reactions. Their own switch is global, and would affect every platform.
+    """
     top = ("channels", platform)
     everyone = len(served) == len([*_accounts(channel)])
     yield (*top, "streaming", "mode"), "off"

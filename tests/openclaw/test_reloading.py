@@ -1,0 +1,89 @@
+"""`connect` and `disconnect` beside a running gateway, whose command line is played by a small script."""
+
+import itertools
+import json
+import sys
+
+import pytest
+
+from lifecycle.sources.openclaw.install import reloading
+from tests.openclaw.installation import BY_HAND
+
+# It takes up a new config on the second time of asking, and writes down each version that it took up.
+COMMAND = """\
+import json, pathlib, sys
+state = pathlib.Path(__file__).parents[2]
+file, config, method = state / "gateway.json", (state / "openclaw.json").read_text(), sys.argv[3]
+gateway = json.loads(file.read_text())
+gateway["calls"].append(method)
+changes_channel = ("ackReaction" in config) != ("ackReaction" in gateway["applied"][-1])
+deferred = gateway.get("busy") and changes_channel
+if method == "config.get" and config != gateway["applied"][-1] and not (deferred or gateway.get("frozen")):
+    if gateway.pop("noticed", False):
+        gateway["applied"].append(config)
+    else:
+        gateway["noticed"] = True
+file.write_text(json.dumps(gateway))
+account = {"enabled": True, "configured": True, "running": True, "connected": not gateway.get("offline")}
+print(json.dumps({
+    "safe": not gateway.get("busy"),
+    "configRevisionHash": config,
+    "appliedConfigHash": gateway["applied"][-1],
+    "channelAccounts": {"discord": [account]},
+    "statusIssues": [{"message": "Channel configuration reload is deferred"}] if deferred else [],
+}))
+sys.exit(gateway.get("exit", 0))
+"""
+
+
+@pytest.fixture
+def gateway(openclaw, monkeypatch):
+    """Call it to start the gateway in some state. It returns a function that reads that state."""
+    monkeypatch.setattr(reloading, "sleep", lambda seconds: None)
+    monkeypatch.setattr(reloading, "monotonic", itertools.count(step=20).__next__)
+    for folder in ("agent-cli", "openclaw-1000"):
+        (openclaw.folder / "tmp" / folder).mkdir(parents=True)
+    openclaw.write("{}", "tmp/openclaw-1000/gateway.state.lock")
+    openclaw.write(f"#!{sys.executable} -S\n{COMMAND}", "tmp/agent-cli/openclaw")
+    (openclaw.folder / "tmp/agent-cli/openclaw").chmod(0o700)
+
+    def start(config=BY_HAND, **state):
+        openclaw.write(config)
+        openclaw.write({"calls": [], "applied": [config], **state}, "gateway.json")
+        return lambda: json.loads((openclaw.folder / "gateway.json").read_text())
+
+    return start
+
+
+def test_the_plugins_and_the_channels_are_never_changed_in_one_reload(openclaw, gateway):
+    state = gateway()
+    shown = openclaw.connect() + openclaw.disconnect()
+    versions = [("openclaw-web" in text, "ackReaction" in text) for text in state()["applied"]]
+    assert versions == [(False, False), (True, False), (True, True), (False, True), (False, False)]
+    assert state()["applied"][-1] == BY_HAND
+    assert "to be idle" in shown and "gateway restart" not in shown
+
+
+@pytest.mark.parametrize(
+    ("state", "advice"),
+    [
+        ({"busy": True}, "busy, and keeps answering"),
+        ({"offline": True}, "has not reconnected to discord"),
+        (
+            {"frozen": True},
+            "has not taken up its new config after 120 seconds. If it is running, run `openclaw gateway",
+        ),
+        ({"exit": 1}, "did not answer"),
+        ({"config": BY_HAND.replace("  meta:", "  gateway: { reload: { mode: 'off' } }, meta:")}, "set not to reload"),
+    ],
+)
+def test_a_reload_that_does_not_finish_is_explained_and_the_config_is_whole(openclaw, gateway, state, advice):
+    gateway(**state)
+    assert advice in openclaw.connect()
+    assert "Nothing needs to change" in openclaw.connect()
+
+
+def test_it_waits_for_a_busy_gateway_before_the_first_write(openclaw, gateway):
+    state = gateway(busy=True)
+    openclaw.connect()
+    assert state()["calls"][:4] == ["gateway.restart.preflight"] * 3 + ["config.get"]
