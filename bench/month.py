@@ -8,9 +8,9 @@ from django.db import connection, transaction
 from django.db.models import DateTimeField, Max
 
 from feed.models import Grant
-from lifecycle.models import Channel, Turn
+from lifecycle.models import Channel, Delivery, Turn
 
-COPIED = ("Turn", "Message", "Event", "SubAgent", "Delivery", "Activity", "JobRun")
+COPIED = ("Turn", "Message", "Event", "ToolCall", "SubAgent", "Delivery", "Activity", "JobRun")
 
 
 def shifted(column, seconds):
@@ -25,6 +25,8 @@ def expression(field, copy, seconds, turns):
         return shifted(column, seconds)
     if field.name == "turn":
         return f"{column} + {copy * turns}"
+    if field.name == "delivery":
+        return "NULL"
     return f"'{copy:04}-' || {column}" if field.name == "key" else column
 
 
@@ -43,7 +45,13 @@ def stretch(copies):
                 cursor.execute(
                     f"INSERT INTO {table} ({columns}) SELECT {values} FROM {table} WHERE id <= {last} ORDER BY id"
                 )
-        Turn.objects.filter(unseen=True).update(unseen=False)
+        deliveries = Delivery.objects.count() // copies
+        for copy in range(1, copies):
+            cursor.execute(
+                f"INSERT INTO lifecycle_deliverytext (delivery_id, text) SELECT delivery_id + {copy * deliveries}, "
+                f"text FROM lifecycle_deliverytext WHERE delivery_id <= {deliveries}"
+            )
+        Turn.objects.filter(needs_reconcile=True).update(needs_reconcile=False)
     if connection.vendor == "postgresql":
         connection.cursor().execute("VACUUM ANALYZE")  # as autovacuum would have by now
     Grant.objects.create(user=User.objects.create_user("limited"), channel=Channel.objects.get(key="room-3"))

@@ -13,7 +13,7 @@ from openclaw_web.cli import main
 
 
 def without_nonces():
-    from narration import attempts
+    from narration.delivery import attempts
 
     attempts._nonce = lambda delivery: secrets.token_hex(8)
 

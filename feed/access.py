@@ -8,9 +8,10 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import Q, QuerySet
 
 from feed.models import Grant
-from lifecycle.core.states import OPEN, ActivityKind
+from lifecycle.core.facts import UNANNOUNCED
+from lifecycle.core.states import ActivityKind
 from lifecycle.models import Activity, Channel, Delivery, Job, Scope, Source, SubAgent, Token, Turn
-from lifecycle.models.turns import DEFAULT_AGENT
+from lifecycle.models.deliveries import BETWEEN_CHATS
 
 # A user sees the health of the sources behind this many of their latest turns.
 RECENT_TURNS = 200
@@ -67,20 +68,22 @@ class Viewer:
         return self.grants is None
 
     def turns(self) -> QuerySet[Turn]:
-        return Turn.objects.filter(self.granted_turns())
+        return Turn.objects.filter(self.granted())
 
     def subagents(self) -> QuerySet[SubAgent]:
-        return SubAgent.objects.filter(self.granted_turns("turn__"))
+        return SubAgent.objects.filter(self.granted("turn__")).exclude(state=UNANNOUNCED)
 
     def deliveries(self) -> QuerySet[Delivery]:
         """By where each went, which for a proactive message is not its turn's chat."""
-        return Delivery.objects.filter(self.granted_chats())
+        return Delivery.objects.all() if self.sees_all else Delivery.objects.filter(self.granted() & ~BETWEEN_CHATS)
 
     def activity(self) -> QuerySet[Activity]:
         if self.sees_all:
             return Activity.objects.all()
         health = Q(kind__in=(ActivityKind.SOURCE_DOWN, ActivityKind.SOURCE_UP), source__in=self.sources())
-        return Activity.objects.filter(self.granted_turns("turn__") | health)
+        # A turn can write to another chat, and an item about that message quotes that chat.
+        quoted = Q(delivery=None) | self.granted("delivery__")
+        return Activity.objects.filter((self.granted("turn__") & quoted) | health)
 
     def jobs(self) -> QuerySet[Job]:
         """A job belongs to no agent or channel, so no grant covers it."""
@@ -93,16 +96,11 @@ class Viewer:
             return heard
         return heard.filter(pk__in=self.turns().order_by("-pk").values("source")[:RECENT_TURNS])
 
-    def granted_turns(self, via: str = "") -> Q:
-        """The condition behind `turns`, for any model that reaches a turn `via` a path such as `turn__`."""
-        if Reach(DEFAULT_AGENT, "", "") not in (self.grants or ()):
-            return self.granted_chats(via)
-        # Until its message has come, any agent's turn passes for the default agent's.
-        unplaced = Turn.objects.filter(state__in=OPEN, platform="", request="").values("pk")
-        return self.granted_chats(via) & ~Q(**{f"{via}pk__in": unplaced})
+    def granted(self, via: str = "") -> Q:
+        """The condition for any row with an agent and a chat, or that reaches one `via` a path such as `turn__`.
 
-    def granted_chats(self, via: str = "") -> Q:
-        """The condition behind `deliveries`, for any row with an agent and a chat."""
+        While a row's agent or chat is not known, no grant that names one covers it.
+        """
         if self.grants is None:
             return Q()
         return Q(_NOTHING, *(reach.condition(via) for reach in sorted(self.grants) if any(reach)), _connector=Q.OR)

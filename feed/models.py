@@ -10,7 +10,7 @@ from feed.webhooks.addresses import MAX_URL, validate_url
 from lifecycle import clock
 from lifecycle.core.states import ActivityKind
 from lifecycle.models import Activity, Agent, Channel
-from lifecycle.models.common import where_set
+from lifecycle.models.common import Leased, where_set
 
 
 def newest_item() -> int:
@@ -62,6 +62,10 @@ class Webhook(models.Model):
     url = models.CharField("URL", max_length=MAX_URL, validators=[validate_url])
     kinds = models.JSONField(default=list, blank=True, validators=[validate_kinds], help_text="Empty for all.")
     enabled = models.BooleanField(default=True)
+    private_text = models.BooleanField(
+        default=False,
+        help_text="Also quote direct chats, turns with no chat, and channels whose text is not shared.",
+    )
     secret = models.CharField(max_length=100, default=new_secret, editable=False)
     disabled_reason = models.TextField(blank=True, editable=False)  # if we turned it off ourselves
     failing_since = models.DateTimeField(null=True, editable=False)
@@ -85,7 +89,7 @@ class CallState(models.TextChoices):
     FAILED = "failed"
 
 
-class WebhookCall(models.Model):
+class WebhookCall(Leased):
     """One activity item on its way to one webhook. Every attempt has the same `key` and `body`."""
 
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="calls", db_index=False)
@@ -95,15 +99,13 @@ class WebhookCall(models.Model):
     body = models.TextField()
     state = models.CharField(max_length=10, choices=CallState, default=CallState.PENDING)
     tries = models.PositiveSmallIntegerField(default=0)
-    in_flight = models.BooleanField(default=False)
-    due_at = models.DateTimeField(null=True, blank=True)  # while in flight, when the lease runs out
     created_at = models.DateTimeField(db_index=True)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["webhook", "item"], name="one_call_per_item"),)
         indexes = (
             where_set("due_at", "webhook_calls_due"),
-            models.Index(fields=["webhook"], condition=models.Q(in_flight=True), name="webhook_calls_in_flight"),
+            models.Index(fields=["webhook"], condition=~models.Q(holder=""), name="webhook_calls_in_flight"),
         )
 
     def __str__(self) -> str:

@@ -1,7 +1,6 @@
 """The tasks of the activity channel and of webhooks, what enqueues them, and the checks that make up for a lost one."""
 
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from celery import shared_task
@@ -10,6 +9,7 @@ from django.dispatch import receiver
 from feed.activity_channel import posting
 from feed.models import Webhook
 from feed.webhooks import calls
+from feed.webhooks.caller import caller
 from lifecycle import signals
 from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic, schedule
@@ -29,20 +29,13 @@ def create_webhook_calls() -> None:
     for webhook_id in calls.webhooks_behind():
         if calls.create(webhook_id):
             enqueue(create_webhook_calls, after=GATHER_CALLS_SECONDS)
-        enqueue(make_webhook_calls, webhook_id)
+        enqueue(make_webhook_calls)
 
 
 @shared_task
-def make_webhook_calls(webhook_id: int) -> None:
-    calls.make_due(webhook_id, on_result=partial(enqueue, record_webhook_attempt))
-
-
-@shared_task
-def record_webhook_attempt(
-    webhook_id: int, call_id: int, number: int, status: int | None, detail: str, took: int
-) -> None:
-    calls.record_attempt(webhook_id, call_id, number, status, detail, took)
-    enqueue(make_webhook_calls, webhook_id)
+def make_webhook_calls() -> None:
+    if next_due := caller.run():
+        enqueue(make_webhook_calls, at=next_due)
 
 
 @shared_task
@@ -71,5 +64,5 @@ def enqueue_unposted(now: datetime) -> None:
 def enqueue_overdue_calls(now: datetime) -> None:
     if Webhook.objects.exists():
         enqueue(create_webhook_calls)
-        for webhook_id in calls.webhooks_with_due_calls(now):
-            enqueue(make_webhook_calls, webhook_id)
+        if caller.has_overdue(now):
+            enqueue(make_webhook_calls)

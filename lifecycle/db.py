@@ -1,48 +1,40 @@
-"""Transactions that behave alike on SQLite and Postgres, and plain SQL for the ingest path."""
+"""Transactions and locks that behave alike on SQLite and Postgres."""
 
-import json
+import os
 import threading
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
-from typing import Any, TypeVar
+from pathlib import Path
 
-from django.db import InterfaceError, OperationalError, connection, models
+from django.db import InterfaceError, OperationalError, connection
 from django.db.transaction import atomic
-
-M = TypeVar("M", bound=models.Model)
 
 # The database is away or too busy, which is no fault of whatever was being done.
 OUTAGES = (OperationalError, InterfaceError)
-
-_ADAPTERS: dict[type, Callable[[Any], str]] = {list: json.dumps, dict: json.dumps}
-# Django keeps a time in SQLite as text, in UTC and without the offset.
-_SQLITE_ADAPTERS = _ADAPTERS | {datetime: lambda moment: moment.isoformat(" ")[:-6]}
 
 # SQLite has one writer, and its own wait is a poll with growing sleeps. Queueing here is many times quicker.
 _sqlite_writer = threading.Lock()
 
 
 @contextmanager
-def transaction(*locks: str, durable: bool = False) -> Iterator[None]:
-    """A write transaction that no other holder of any of these named locks overlaps.
-
-    Any commit survives our death. A `durable` one survives a power cut too, as all of Postgres's do.
-    """
+def transaction(*locks: str) -> Iterator[None]:
+    """A write transaction that no other holder of any of these named locks overlaps."""
     outermost_sqlite = connection.vendor == "sqlite" and not connection.in_atomic_block
-    with _sqlite_writing(durable=durable) if outermost_sqlite else nullcontext(), atomic(savepoint=False):
+    with _sqlite_writer if outermost_sqlite else nullcontext(), atomic(savepoint=False):
         for name in locks:
             lock(name)
         yield
 
 
-@contextmanager
-def _sqlite_writing(*, durable: bool) -> Iterator[None]:
-    with connection.cursor() as cursor:
-        cursor.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-    with _sqlite_writer:
-        yield
+def make_durable() -> None:
+    """Make all commits so far survive a power cut. Any commit survives our own death, and Postgres's survive both."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        try:
+            with Path(f"{connection.settings_dict['NAME']}-wal").open("r+b") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            raise OperationalError(f"The database could not be flushed to disk: {error}") from error
 
 
 def lock(name: str) -> None:
@@ -71,36 +63,3 @@ def reconnect() -> None:
     connection.close()
     if pool := getattr(connection, "pool", None):
         pool.drain()
-
-
-def select(model: type[M], column: str, values: Collection[str | int], where: str = "TRUE", *params: object) -> list[M]:
-    """`filter(column__in=values)` and an SQL condition. Building a small query costs more than running it."""
-    if not values:
-        return []
-    among = f"{connection.ops.quote_name(column)} IN ({', '.join(['%s'] * len(values))})"
-    sql = f"SELECT * FROM {model._meta.db_table} WHERE {among} AND {where}"
-    return list(model._default_manager.raw(sql, [*values, *params]))
-
-
-def insert_rows(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    """`bulk_create` for plain values, at a fifth of the cost."""
-    names = ", ".join(map(connection.ops.quote_name, columns))
-    _execute_many(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({', '.join(['%s'] * len(columns))})", rows)
-
-
-def update_rows(instances: Sequence[models.Model], columns: Sequence[str] = ()) -> None:
-    """`bulk_update` for plain values, at a twentieth of the cost. By default, of every column."""
-    if instances:
-        meta = instances[0]._meta
-        columns = columns or [field.attname for field in meta.fields if not field.primary_key]
-        changes = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
-        rows = [[*(getattr(instance, column) for column in columns), instance.pk] for instance in instances]
-        _execute_many(f"UPDATE {meta.db_table} SET {changes} WHERE {meta.pk.column} = %s", rows)
-
-
-def _execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:
-    if rows:
-        adapters = _SQLITE_ADAPTERS if connection.vendor == "sqlite" else _ADAPTERS
-        adapted = [[adapters[type(v)](v) if type(v) in adapters else v for v in row] for row in rows]
-        with connection.cursor() as cursor:
-            cursor.executemany(sql, adapted)

@@ -7,15 +7,16 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from lifecycle import ledger
-from lifecycle.core import truth
-from lifecycle.core.states import OPEN, DeliveryState
-from lifecycle.models import Activity, Delivery, Event, Job, Memo, Turn
+from lifecycle.core.delivery import SETTLED
+from lifecycle.core.note import MOST_ITEMS
+from lifecycle.core.states import OPEN
+from lifecycle.models import Activity, Delivery, Event, Job, TranslatorState, Turn
 from lifecycle.models.jobs import past_runs
 
 ROWS_AT_ONCE = 500
 TURNS_AT_ONCE = 25
 
-_IN_PROGRESS = Q(state=DeliveryState.PENDING) | Q(due_at__isnull=False)
+_IN_PROGRESS = ~Q(phase__in=SETTLED)
 
 
 def prune_some(now: datetime, keep: timedelta) -> int:
@@ -33,18 +34,18 @@ def prune_some(now: datetime, keep: timedelta) -> int:
         (Activity.objects.filter(turn=None, at__lt=cutoff), "source"),
         (past_runs().filter(at__lt=cutoff), "job__source"),
         (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
-        (Memo.objects.filter(updated_at__lt=cutoff), "source"),
+        (TranslatorState.objects.filter(updated_at__lt=cutoff), "source"),
     ]
     return next((deleted for rows, source in old_rows if (deleted := _delete(rows, source, now))), 0)
 
 
 def _spent_deliveries(cutoff: datetime) -> QuerySet[Delivery]:
-    """A fact outlives its turn for as long as its agent would be told it: until ten newer ones push it out."""
+    """A delivery outlives its turn for as long as its agent would be told of it: until ten newer ones push it out."""
     same = {name: OuterRef(name) for name in ("source", "agent", "platform", "channel", "thread", "conversation")}
-    newest = Delivery.objects.filter(**same).exclude(fact="").order_by("-pk").values("pk")
-    last_told = Subquery(newest[truth.MOST_FACTS - 1 : truth.MOST_FACTS])
+    newest = Delivery.objects.filter(**same).exclude(news="").order_by("-pk").values("pk")
+    last_told = Subquery(newest[MOST_ITEMS - 1 : MOST_ITEMS])
     old = Delivery.objects.filter(turn=None, created_at__lt=cutoff).exclude(_IN_PROGRESS)
-    return old.filter(Q(fact="") | Q(pk__lt=last_told))
+    return old.filter(Q(news="") | Q(pk__lt=last_told))
 
 
 def _delete(rows: QuerySet[Any], source_field: str, now: datetime) -> int:

@@ -12,9 +12,9 @@ class Change:
     """Ids of what one transaction touched. Only a hint: the rows say what is true."""
 
     turns: set[int] = field(default_factory=set)
-    moved: set[int] = field(default_factory=set)  # turns where more happened than another step of work
+    urgent: set[int] = field(default_factory=set)  # turns where more happened than another step of work
     restyled: set[int] = field(default_factory=set)  # turns whose narration, draft or reactions changed
-    undescribed: bool = False  # a channel was seen whose name and parent we do not know
+    lookups: bool = False  # a channel is due to be looked up
     activity: bool = False
     narrated: bool = False  # a draft has new words to show
     narrate_at: datetime | None = None  # when the utility model is next to be asked
@@ -23,6 +23,8 @@ class Change:
 
 # Sent with `change`, on the writer's thread and inside its request: receivers only enqueue tasks.
 changed = Signal()
+# Sent with `chats`, outside any transaction. The receiver asks their platforms about them before it returns.
+lookup_wanted = Signal()
 
 
 def announce(change: Change) -> None:

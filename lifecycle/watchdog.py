@@ -7,10 +7,12 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from lifecycle import db, ledger
-from lifecycle.core import facts, verdict
-from lifecycle.core.states import OPEN, WORKING, TurnState
-from lifecycle.ledger import Ledger, deliveries, health, jobs
+from lifecycle import db
+from lifecycle.core import folding, verdict
+from lifecycle.core.delivery import Phase
+from lifecycle.core.states import WORKING, Reason
+from lifecycle.facts_store import facts_of
+from lifecycle.ledger import Ledger, health, jobs, replies, routing, writing
 from lifecycle.models import Delivery, Job, Pulse, Source, Turn
 from lifecycle.models.setup import DEAF_AFTER
 from lifecycle.work import batches
@@ -24,10 +26,10 @@ CATCH_UP = timedelta(seconds=15)
 def patrol(now: datetime) -> None:
     _take_pulse(now)
     for pk in Source.objects.filter(due_at__lte=now).values_list("pk", flat=True):
-        with ledger.writing(pk, now) as book:
-            if book.source.due_at and book.source.due_at <= now:
-                health.declare_down(book)
-    _handle(Delivery.objects.all(), "presume_at", _presume, now)
+        with writing(pk, now) as ledger:
+            if ledger.source.due_at and ledger.source.due_at <= now:
+                health.declare_down(ledger)
+    _handle(Delivery.objects.all(), "report_deadline", _stop_waiting, now)
     _handle(Turn.objects.all(), "due_at", _review, now)
     _handle(Job.objects.all(), "due_at", _miss, now)
 
@@ -39,37 +41,44 @@ def _handle(rows: QuerySet[Any], deadline: str, act: Callable[[Ledger, QuerySet[
     for source, ids in by_source.items():
 
         def act_on(ids: list[int], source: int = source) -> None:
-            with ledger.writing(source, now) as book:
-                act(book, due.filter(pk__in=ids))
+            with writing(source, now) as ledger:
+                act(ledger, due.filter(pk__in=ids))
 
         def put_off(pk: int, source: int = source) -> None:
-            with ledger.writing(source, now):
+            with writing(source, now):
                 due.filter(pk=pk).update(**{deadline: now + batches.PUT_OFF_FOR})
 
         batches.handle(ids, act_on, put_off)
 
 
-def _presume(book: Ledger, due: QuerySet[Delivery]) -> None:
-    for delivery in due:
-        deliveries.presume(book, delivery)
+def _stop_waiting(ledger: Ledger, due: QuerySet[Delivery]) -> None:
+    for delivery in ledger.deliveries.keep(due.order_by("pk")):
+        if delivery.phase == Phase.AWAITING_REPORT:
+            replies.conclude(ledger, delivery)
+        elif delivery.phase == Phase.UNROUTED:
+            routing.on_deadline(ledger, delivery)
 
 
-def _miss(book: Ledger, due: QuerySet[Job]) -> None:
+def _miss(ledger: Ledger, due: QuerySet[Job]) -> None:
     for job in due:
-        jobs.miss(book, job)
+        jobs.miss(ledger, job)
 
 
-def _review(book: Ledger, due: QuerySet[Turn]) -> None:
-    """Opening a turn has it judged. One in a queue is as alive as the work ahead of it."""
-    queued = [turn for turn in book.keep(due) if turn.state == TurnState.WAITING and turn.reason == "queue"]
-    if queued:
-        ahead = Turn.objects.filter(source=book.source_id, state__in=WORKING).exclude(reason="queue")
-        busy = {
-            turn.agent for turn in ahead if verdict.judge(turn.facts, book.settings(turn), book.now).state in WORKING
-        }
-        for turn in queued:
-            if turn.agent in busy:
-                facts.excuse_silence(turn.facts, book.now)
+def _review(ledger: Ledger, due: QuerySet[Turn]) -> None:
+    """Have these turns judged. One in a queue is as alive as the work ahead of it."""
+    queued = [turn for turn in ledger.keep_turns(due) if turn.reason == Reason.QUEUE]
+    if not queued:
+        return
+    ahead = list(Turn.objects.filter(source=ledger.source_id, state__in=WORKING).exclude(reason=Reason.QUEUE))
+    facts = facts_of(ahead, with_steps=False)
+    busy = {
+        turn.agent
+        for turn in ahead
+        if verdict.judge(facts[turn.pk], ledger.settings(turn), ledger.now).state in WORKING
+    }
+    for turn in queued:
+        if turn.agent in busy:
+            folding.excuse_silence(turn.record, ledger.now)
 
 
 def _take_pulse(now: datetime) -> None:
@@ -86,15 +95,15 @@ def _excuse_our_absence(now: datetime) -> None:
     """Nobody could reach us, so their silence meanwhile says nothing about them."""
     soon = now + CATCH_UP
     for source in Source.objects.exclude(heard_at=None).values_list("pk", flat=True):
-        with ledger.writing(source, now) as book:
-            if book.source.due_at:
-                health.expect_beat(book)
-                book.source.save()
-            for turn in book.open_turns(state__in=OPEN):
+        with writing(source, now) as ledger:
+            if ledger.source.due_at:
+                health.expect_beat(ledger)
+            for turn in ledger.open_turns():
                 if turn.state in WORKING:
-                    facts.excuse_silence(turn.facts, now)
-                turn.facts.resume_by = turn.facts.resume_by and max(turn.facts.resume_by, soon)
-            Delivery.objects.filter(source=source, presume_at__lt=soon).update(presume_at=soon)
+                    folding.excuse_silence(turn.record, now)
+                if turn.record.resume_by:
+                    turn.record.resume_by = max(turn.record.resume_by, soon)
+            Delivery.objects.filter(source=source, report_deadline__lt=soon).update(report_deadline=soon)
             for job in Job.objects.filter(source=source, due_at__lt=soon):
                 job.due_at = max(job.due_at or now, min(soon, now + timedelta(seconds=job.grace)))
                 job.save()

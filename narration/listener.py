@@ -10,15 +10,15 @@ from functools import partial
 from django.db.models import Exists, OuterRef, Q
 
 from lifecycle import clock, db
-from lifecycle.core.events import Chat
+from lifecycle.core.events import DIRECT, Chat
 from lifecycle.core.states import DeliveryKind, TurnState
-from lifecycle.ledger import deliveries
+from lifecycle.ledger import notices, writing
 from lifecycle.models import Delivery, Message, Source, Turn
 from lifecycle.work import network
 from narration import platforms
 from narration.core.calls import Call
 from narration.pacing import pacing
-from narration.platforms.base import DIRECT, Mention, Platform
+from narration.platforms.base import Mention, Platform
 
 log = logging.getLogger(__name__)
 
@@ -69,10 +69,10 @@ def answer_if_down(platform: str, variable: str, mention: Mention) -> bool:
     if not (down_since := turn.source.down_since):
         return True
     key = f"absent {turn.source_id} {down_since:%Y%m%d%H%M%S%f} {channel} {sender}"
-    with db.transaction(key):
+    with writing(None, clock.now()) as ledger:
         if not Delivery.objects.filter(key=key, source=None).exists():
             chat = Chat(platform=platform, channel=channel, account=turn.account)
-            deliveries.post(chat, DeliveryKind.NOTICE, NOTICE, clock.now(), key=key, reply_to=message)
+            notices.post(ledger, chat, DeliveryKind.NOTICE, NOTICE, key=key, reply_to=message)
     return False
 
 

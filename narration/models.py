@@ -4,50 +4,60 @@ from django.db import models
 from pydantic import TypeAdapter
 
 from lifecycle.models import Turn
-from lifecycle.models.common import where_set
+from lifecycle.models.common import Leased, where_set
 from lifecycle.models.deliveries import new_nonce
 from narration.core.narrating import Narrator
-from narration.core.reconciling import Shown
+from narration.core.reconciling import ChatState
 
-_RECORD = TypeAdapter(tuple[Shown, Narrator])
+_CHAT_STATE = TypeAdapter(ChatState)
+_NARRATOR = TypeAdapter(Narrator)
 
 
-class Draft(models.Model):
-    """What we have put in the chat for one turn, besides its answers, and what the utility model says of it."""
+class Draft(Leased):
+    """What we have put in the chat for one turn, besides its answers."""
 
     turn = models.OneToOneField(Turn, models.CASCADE, primary_key=True, related_name="draft")
-    narration = models.TextField(blank=True)
     problem = models.TextField(blank=True)  # the platform's last refusal
-    record = models.TextField(default="[{}, {}]")
+    chat_state_json = models.TextField(default="{}")
     nonce = models.CharField(max_length=25, default=new_nonce)
-    due_at = models.DateTimeField(null=True, blank=True)  # while held, when the lease runs out
-    holder = models.CharField(max_length=25, blank=True)
-    narrate_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
-        indexes = (where_set("due_at", "drafts_due"), where_set("narrate_at", "narrations_due"))
+        indexes = (where_set("due_at", "drafts_due"),)
 
     def __str__(self) -> str:
         return f"Draft of turn {self.pk}"
 
     @cached_property
-    def _record(self) -> tuple[Shown, Narrator]:
-        return _RECORD.validate_json(self.record)
+    def chat_state(self) -> ChatState:
+        return _CHAT_STATE.validate_json(self.chat_state_json)
 
-    @property
-    def shown(self) -> Shown:
-        return self._record[0]
+    def store_chat_state(self) -> None:
+        self.chat_state_json = _CHAT_STATE.dump_json(self.chat_state, exclude_defaults=True).decode()
 
-    @property
+
+class Narration(Leased):
+    """What the utility model says of one turn. It is due when the model should next be asked."""
+
+    turn = models.OneToOneField(Turn, models.CASCADE, primary_key=True, related_name="narration")
+    text = models.TextField(blank=True)
+    narrator_json = models.TextField(default="{}")
+
+    class Meta:
+        indexes = (where_set("due_at", "narrations_due"),)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @cached_property
     def narrator(self) -> Narrator:
-        return self._record[1]
+        return _NARRATOR.validate_json(self.narrator_json)
 
     @property
-    def current_narration(self) -> str:
-        return "" if self.narrator.has_stopped else self.narration
+    def current_text(self) -> str:
+        return "" if self.narrator.has_stopped else self.text
 
-    def store_record(self) -> None:
-        self.record = _RECORD.dump_json(self._record, exclude_defaults=True).decode()
+    def store_narrator(self) -> None:
+        self.narrator_json = _NARRATOR.dump_json(self.narrator, exclude_defaults=True).decode()
 
 
 class Pace(models.Model):

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from lifecycle import db
+from lifecycle import db, sql
 from lifecycle.core.events import Chat
-from lifecycle.core.facts import NEVER
 from narration.core.calls import Call, PlatformError
 from narration.models import Pace
 from narration.platforms.base import Platform
@@ -15,6 +14,7 @@ from narration.platforms.base import Platform
 # The platform counts a call when it arrives, which is a little later than we do, and not always by as much.
 MARGIN_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 86400
+NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Pacer:
@@ -78,7 +78,7 @@ class Pacer:
             for other_bot, other_chat in [(bot, chat), *self._expected]:
                 variable = other_bot.token_variable
                 wanted |= {variable, _room_key(other_bot, other_chat), *(f"{variable}:{kind}" for kind in Call)}
-            stored = {row.key: row for row in db.select(Pace, "key", wanted - self._rows.keys())}
+            stored = {row.key: row for row in sql.fetch(Pace, key=wanted - self._rows.keys())}
             self._rows.update({key: stored.get(key) or Pace(key=key) for key in wanted - self._rows.keys()})
         return [self._rows[key] for key in keys]
 

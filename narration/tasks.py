@@ -2,21 +2,21 @@
 
 from dataclasses import astuple
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 from celery import shared_task
 from django.dispatch import receiver
 
 from lifecycle import signals
-from lifecycle.models import Channel, Delivery, Turn
+from lifecycle.core.events import Chat
+from lifecycle.models import Turn
 from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic
-from narration import channels, listener, narrator
-from narration.models import Draft
+from narration import channels, listener
+from narration.delivery.sender import sender
+from narration.narrator import narrator
 from narration.platforms.base import Mention
-from narration.reconciler import reconciler
-from narration.sender import sender
+from narration.progress.reconciler import reconciler
 
 # A stream of tool calls is looked at this often, however fast it comes.
 GATHER_SECONDS = 0.2
@@ -40,19 +40,14 @@ def reconcile() -> None:
 
 @shared_task
 def narrate() -> None:
-    if next_due := narrator.ask_due(on_answer=partial(enqueue, record_narration)):
+    if next_due := narrator.run():
         enqueue(narrate, at=next_due)
 
 
 @shared_task
-def record_narration(turn_id: int, number: int, text: str) -> None:
-    narrator.record_answer(turn_id, number, text)
-
-
-@shared_task
-def describe_channels() -> None:
-    if next_due := channels.describe_due():
-        enqueue(describe_channels, at=next_due)
+def look_up_channels() -> None:
+    if next_due := channels.lookups.run():
+        enqueue(look_up_channels, at=next_due)
 
 
 @shared_task
@@ -65,35 +60,29 @@ def answer_mention(platform: str, variable: str, mention: list[Any], recheck: bo
 def on_change(change: signals.Change, **_: Any) -> None:
     if change.sendable:
         enqueue(deliver)
-    if change.narrated or (change.moved and not change.sendable):
+    if change.narrated or (change.urgent and not change.sendable):
         enqueue(reconcile)
     elif change.turns:
         enqueue(reconcile, after=GATHER_SECONDS)
-    if change.undescribed:
-        enqueue(describe_channels, after=GATHER_SECONDS)
-    if change.narrated:
-        enqueue(narrate)
-    elif change.narrate_at:
+    if change.lookups:
+        enqueue(look_up_channels)
+    if change.narrate_at:
         enqueue(narrate, at=change.narrate_at)
+
+
+@receiver(signals.lookup_wanted)
+def on_lookup_wanted(chats: list[Chat], **_: Any) -> None:
+    channels.look_up_now(chats)
 
 
 @periodic(every=1)
 def enqueue_overdue(now: datetime) -> None:
-    overdue = now - OVERDUE
-    if Delivery.objects.filter(due_at__lte=overdue).exists():
-        enqueue(deliver)
-    if Draft.objects.filter(due_at__lte=overdue).exists():
-        enqueue(reconcile)
-    elif Turn.objects.filter(unseen=True).exists():
+    workers = {deliver: sender, reconcile: reconciler, narrate: narrator, look_up_channels: channels.lookups}
+    for task, worker in workers.items():
+        if worker.has_overdue(now - OVERDUE):
+            enqueue(task)
+    if Turn.objects.filter(needs_reconcile=True).exists():
         enqueue(reconcile, after=GATHER_SECONDS)
-    if Draft.objects.filter(narrate_at__lte=overdue).exists():
-        enqueue(narrate)
-
-
-@periodic(every=5)
-def enqueue_undescribed(now: datetime) -> None:
-    if Channel.objects.filter(ask_at__lte=now - OVERDUE).exists():
-        enqueue(describe_channels)
 
 
 @periodic(every=2, web_only=True)

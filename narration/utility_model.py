@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
@@ -175,6 +176,11 @@ def _first_choice(body: bytes) -> _Choice:
 @cache
 def _options(url: str, model: str) -> _Options:
     return _Options()
+
+
+def load_library() -> None:
+    """Import the client library, which takes most of a second."""
+    import_module("openai.resources.chat")
 
 
 @cache

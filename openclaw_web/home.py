@@ -96,7 +96,7 @@ def database(home: Path) -> dict[str, Any]:
         # A connection to a host that has vanished fails within about 15 s, instead of the system's many minutes.
         timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
         return {**postgres, "OPTIONS": {**timeouts, "pool": pool, **postgres.get("OPTIONS", {})}}
-    pragmas = "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=8000"
+    pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000"
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home / "openclaw-web.sqlite3",

@@ -19,9 +19,9 @@ from django.db import connection
 from feed.demo import isolation
 from lifecycle import storage
 from lifecycle.management.base import migrate
-from lifecycle.work import network, queue, schedule
+from lifecycle.work import leases, network, queue, schedule
 from lifecycle.work.threads import SupervisedThread
-from narration import listener, platforms, rounds
+from narration import listener, platforms
 from narration.utility_model import UtilityModel
 from openclaw_web import health
 from openclaw_web.celery import app
@@ -113,7 +113,7 @@ def _run_beside_celery_command(**_: Any) -> None:
 
 def _drain() -> None:
     """Give calls in flight a moment to land and be recorded. The rest waits in the database."""
-    rounds.stopping.set()
+    leases.stopping.set()
     listener.stop_listening()
     deadline = time.monotonic() + DRAIN_SECONDS
     while state.reserved_requests and time.monotonic() < deadline:

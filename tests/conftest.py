@@ -30,15 +30,15 @@ def model():
 def world(transactional_db, monkeypatch, caplog, discord, model):
     """The product in this process, on a movable clock. The agent "narrated" has a utility model."""
     from narration import listener
-    from narration.reconciler import reconciler
-    from narration.sender import sender
+    from narration.delivery.sender import Sending
+    from narration.progress.reconciler import Reconciling
     from tests.rig.world import Clock, World
 
     clock, start = Clock(), network.start
     monkeypatch.setattr(product_clock, "now", clock.now)
     monkeypatch.setattr(queue, "outbox", queue.Outbox())
-    for worker in (reconciler, sender):
-        monkeypatch.setattr(worker, "rest", 0)
+    for kind in (Reconciling, Sending):
+        monkeypatch.setattr(kind, "rest", 0)
     monkeypatch.setenv("DISCORD_BOT_TOKEN", "rig.bot.token")
     monkeypatch.setenv("DISCORD_API_URL", discord.url)
     monkeypatch.setenv("UTILITY_MODEL_URL", model.url)

@@ -7,10 +7,11 @@ from django.db.models import Count, Q, QuerySet
 
 from feed.activity_channel import digest, sorting
 from feed.models import Bulletin
-from lifecycle import clock, db
+from feed.quoting import PATIENCE
+from lifecycle import clock
 from lifecycle.core.events import Chat
 from lifecycle.core.states import WARNINGS, DeliveryKind
-from lifecycle.ledger import deliveries
+from lifecycle.ledger import Ledger, notices, writing
 from lifecycle.models import Delivery
 
 GATHER_SECONDS = 0.5
@@ -26,18 +27,19 @@ def has_waiting() -> bool:
 
 def post_waiting() -> float | None:
     """Sort new feed items and post what waits. If some are left unsorted, return in how many seconds to go on."""
-    with db.transaction("activity channel"):
-        now = clock.now()
+    now = clock.now()
+    with writing(None, now) as ledger:
         left = sorting.sort(now)
         if left is None or left > now - STALE_AFTER:  # or else there is more of the backlog to count first
             for address in list(Bulletin.objects.values_list("chat", flat=True).distinct()):
-                _post(Chat.model_validate_json(address), Bulletin.objects.filter(chat=address), now)
+                _post(ledger, Chat.model_validate_json(address), Bulletin.objects.filter(chat=address))
     if left is None:
         return None
-    return GATHER_SECONDS if now - left < sorting.PATIENCE else GATHER_SECONDS / 10
+    return GATHER_SECONDS if now - left < PATIENCE else GATHER_SECONDS / 10
 
 
-def _post(chat: Chat, waiting: QuerySet[Bulletin], now: datetime) -> None:
+def _post(ledger: Ledger, chat: Chat, waiting: QuerySet[Bulletin]) -> None:
+    now = ledger.now
     if _is_busy(chat, now):
         return
     stale, fresh = waiting.filter(at__lte=now - STALE_AFTER), waiting.filter(at__gt=now - STALE_AFTER).order_by("pk")
@@ -46,7 +48,7 @@ def _post(chat: Chat, waiting: QuerySet[Bulletin], now: datetime) -> None:
         *digest.summary(_by_kind(stale), "from earlier", settings.PUBLIC_URL),
         digest.digest(sorted(choice, key=lambda bulletin: bulletin.pk), _by_kind(fresh), settings.PUBLIC_URL),
     ]
-    deliveries.post(chat, DeliveryKind.ACTIVITY, "\n".join(lines).strip(), now)
+    notices.post(ledger, chat, DeliveryKind.ACTIVITY, "\n".join(lines).strip())
     waiting.delete()
 
 

@@ -1,15 +1,12 @@
 """Reads new activity, and leaves each item as a bulletin for the channel that wants it."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from feed.models import Bookmark, Bulletin, newest_item
-from lifecycle.channel_settings import Levels, channels_at
-from lifecycle.models import Activity, Channel, Turn
-from narration import platforms
+from feed.quoting import Quoting
+from lifecycle.models import Activity, Channel
 
 AT_ONCE = 500
-# A turn's message can come after its first events, and a thread's channel is learnt after the thread is first seen.
-PATIENCE = timedelta(seconds=2.5)
 
 
 def has_unsorted() -> bool:
@@ -23,17 +20,14 @@ def sort(now: datetime) -> datetime | None:
         bookmark.item = max(bookmark.item, newest_item())
         bookmark.save()
         return None
-    items = list(Activity.objects.filter(pk__gt=bookmark.item).select_related("turn").order_by("pk")[: AT_ONCE + 1])
-    places = {(item.turn.platform, item.turn.channel) for item in items if item.turn}
-    channels, levels = channels_at(places), Levels(places)
-    bulletins, left = [], None
+    unsorted = Activity.objects.filter(pk__gt=bookmark.item).select_related("turn", "delivery").order_by("pk")
+    items = list(unsorted[: AT_ONCE + 1])
+    quoting, bulletins, left = Quoting(items), [], None
     for index, item in enumerate(items):
-        channel = channels.get((item.turn.platform, item.turn.channel)) if item.turn else None
-        placed = item.turn is None or _is_placed(item.turn, channel)
-        if index == AT_ONCE or not (placed or now - item.at >= PATIENCE):
+        if index == AT_ONCE or not quoting.is_ready(item, now):
             left = item.at
             break
-        if bulletin := _bulletin(item, channel, levels, placed=placed):
+        if bulletin := _bulletin(item, quoting):
             bulletins.append(bulletin)
         bookmark.item = item.pk
     Bulletin.objects.bulk_create(bulletins)
@@ -41,30 +35,24 @@ def sort(now: datetime) -> datetime | None:
     return left
 
 
-def _is_placed(turn: Turn, channel: Channel | None) -> bool:
-    """Whether we know all that we ever will about whose settings apply."""
-    if not turn.platform:
-        return turn.facts.asked_at is not None
-    return bool(channel and channel.described) or platforms.bot(turn.platform, turn.account) is None
-
-
-def _bulletin(item: Activity, channel: Channel | None, levels: Levels, *, placed: bool) -> Bulletin | None:
-    turn = item.turn
-    settings = levels.of(turn.platform, turn.channel) if turn else levels.of()
+def _bulletin(item: Activity, quoting: Quoting) -> Bulletin | None:
+    place = (item.turn.platform, item.turn.channel) if item.turn else ("", "")
+    settings = quoting.levels.of(*place)
     if not (settings.activity_channel and item.kind in settings.activity_kinds):
         return None
-    may_quote = placed and settings.share_text and not (turn and turn.direct)
+    # While a thread's parent is unknown, this may not be the activity channel that its parent chose.
+    is_sure = all(other.activity_channel == settings.activity_channel for other in quoting.levels.possible(*place))
+    may_quote = is_sure and quoting.may_quote(item)
+    origin = item.turn.agent or "" if item.turn and quoting.is_placed(item) else ""
+    # A thread is often named after the request that began it, so a name counts as a quotation.
+    if origin and may_quote and (channel := quoting.levels.channel(*place)) and channel.name:
+        origin += f" in {channel.name}"
     return Bulletin(
         chat=settings.activity_channel.model_dump_json(exclude={"name"}, exclude_defaults=True),
         kind=item.kind,
         at=item.at,
         headline=item.headline,
         detail=item.detail if may_quote else "",
-        origin=_origin(turn, channel if may_quote else None) if turn and placed else "",
+        origin=origin,
         turn=item.turn_id,
     )
-
-
-def _origin(turn: Turn, channel: Channel | None) -> str:
-    """A thread is often named after the request that began it, so a name counts as a quotation."""
-    return f"{turn.agent} in {channel.name}" if channel and channel.name else turn.agent

@@ -126,7 +126,7 @@ class WebhookAdmin(Section):
         return ("recent_calls",) if obj else ()
 
     def get_fields(self, request: HttpRequest, obj: Webhook | None = None) -> Any:
-        return ("url", "kinds", "enabled", *self.get_readonly_fields(request, obj))
+        return ("url", "kinds", "private_text", "enabled", *self.get_readonly_fields(request, obj))
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Without listing every call that goes with it."""

@@ -7,10 +7,10 @@ from django import forms
 from django.utils.html import format_html
 from pydantic import ValidationError
 
-from lifecycle.channel_settings import Levels
 from lifecycle.core import settings
 from lifecycle.core.settings import DEFAULTS, Settings
 from lifecycle.core.states import ActivityKind
+from lifecycle.levels import Levels
 from lifecycle.models import Channel
 from narration import platforms
 

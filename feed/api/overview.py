@@ -15,6 +15,8 @@ from feed.api import shapes
 from feed.api.base import ReadView
 from feed.api.paging import Id, Paging, Row, cut, listing, page, page_of, parameters
 from lifecycle.api.parsing import query_of
+from lifecycle.core.delivery import Phase
+from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import ActivityKind, DeliveryState, JobState, SubAgentState, TurnState
 from lifecycle.models import Delivery, SubAgent, Turn
 from lifecycle.models.jobs import latest_runs, with_state
@@ -56,8 +58,8 @@ class SubAgentsView(ReadView):
     def get(self, request: Request) -> Response:
         """Sub-agents, newest first."""
         query = query_of(request, SubAgentQuery)
-        children = _sift(SubAgent, self.viewer.granted_turns("turn__")).filter(**_given(query, "state", "turn"))
-        return page(request, query, children, shapes.SubAgent.of)
+        subagents = _sift(SubAgent, self.viewer.granted("turn__")).exclude(state=UNANNOUNCED)
+        return page(request, query, subagents.filter(**_given(query, "state", "turn")), shapes.SubAgent.of)
 
 
 class JobsView(ReadView):
@@ -88,17 +90,20 @@ class StatusView(ReadView):
 
 
 def status_for(viewer: Viewer) -> shapes.Status:
+    deliveries = dict.fromkeys(DeliveryState, 0)
+    for phase, count in _count_states(_sift(Delivery, viewer.granted()), Phase, "phase").items():
+        deliveries[phase.state] += count
     return shapes.Status(
-        turns=_count_states(_sift(Turn, viewer.granted_turns()), TurnState),
-        subagents=_count_states(_sift(SubAgent, viewer.granted_turns("turn__")), SubAgentState),
-        deliveries=_count_states(_sift(Delivery, viewer.granted_chats()), DeliveryState),
+        turns=_count_states(_sift(Turn, viewer.granted()), TurnState),
+        subagents=_count_states(_sift(SubAgent, viewer.granted("turn__")), SubAgentState),
+        deliveries=deliveries,
         jobs=_count_states(with_state(viewer.jobs()), JobState),
         sources=[shapes.Source.read(source) for source in viewer.sources().order_by("name")],
     )
 
 
-def _count_states(rows: QuerySet[Any], states: type[State]) -> dict[State, int]:
-    counts = dict(rows.values_list("state").annotate(count=Count("*")))
+def _count_states(rows: QuerySet[Any], states: type[State], column: str = "state") -> dict[State, int]:
+    counts = dict(rows.values_list(column).annotate(count=Count("*")))
     return {state: counts.get(state, 0) for state in states}
 
 

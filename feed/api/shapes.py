@@ -9,8 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from feed.access import Viewer
 from lifecycle import models
 from lifecycle.core import wording
+from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import ActivityKind, DeliveryKind, DeliveryState, JobState, SubAgentState, TurnState
+from lifecycle.facts_store import facts_of
 from lifecycle.models.common import InChat
+from lifecycle.models.deliveries import load_details
 
 # Of each, a turn's status shows the latest.
 MOST_LISTED = 200
@@ -67,7 +70,7 @@ class SubAgent(Shape):
 
     @classmethod
     def of(cls, row: models.SubAgent) -> Self:
-        return cls.read(row, turn=row.turn_id, parent=row.parent or None)
+        return cls.read(row, turn=row.turn_id, parent=row.parent or None, task=row.task or "")
 
 
 class Attempt(Shape):
@@ -91,14 +94,16 @@ class Delivery(Shape):
 
     @classmethod
     def of(cls, row: models.Delivery) -> Self:
-        return cls.read(row, chat=Place.of(row))
+        return cls.read(
+            row, chat=Place.of(row), attempts=[attempt for attempt in row.attempts.all() if attempt.outcome]
+        )
 
 
 class Turn(Shape):
     id: int
     key: str = Field(description="The source's own name for it.")
     source: str
-    agent: str
+    agent: str | None = Field(description="Null until an event has named it, or its request has come.")
     conversation: str
     chat: Place | None
     state: TurnState
@@ -113,11 +118,11 @@ class Turn(Shape):
 
     @staticmethod
     def rows(viewer: Viewer) -> QuerySet[models.Turn]:
-        return viewer.turns().select_related("source", "draft")
+        return viewer.turns().select_related("source", "narration")
 
     @classmethod
     def of(cls, row: models.Turn, **more: Any) -> Self:
-        narration = row.draft.current_narration if hasattr(row, "draft") else ""
+        narration = row.narration.current_text if hasattr(row, "narration") else ""
         names = {"source": row.source.name, "chat": Place.of(row), "reason": row.reason or None}
         return cls.read(row, narration=narration, **names, **more)
 
@@ -131,11 +136,12 @@ class TurnStatus(Turn):
 
     @classmethod
     def seen_by(cls, viewer: Viewer, row: models.Turn) -> Self:
-        subagents = list(row.subagents.order_by("-pk")[:MOST_LISTED])
-        deliveries = list(viewer.deliveries().filter(turn=row).defer("parts").order_by("-pk")[:MOST_LISTED])
+        subagents = list(row.subagents.exclude(state=UNANNOUNCED).order_by("-pk")[:MOST_LISTED])
+        deliveries = list(viewer.deliveries().filter(turn=row).order_by("-pk")[:MOST_LISTED])
+        load_details(deliveries)
         return cls.of(
             row,
-            cause=wording.cause(row.facts, row.state, row.reason),
+            cause=wording.cause(facts_of([row])[row.pk], row.state, row.reason),
             subagents=[SubAgent.of(child) for child in reversed(subagents)],
             deliveries=[Delivery.of(delivery) for delivery in reversed(deliveries)],
         )

@@ -41,7 +41,11 @@ class TurnsView(ReadView):
         turns = self.viewer.turns().filter(**{name: value for name, value in wanted.items() if value})
         if query.channel:
             turns = turns.filter(in_channel(platform, query.channel))
-        rows = Turn.objects.filter(pk__in=next_ids(turns, query)).select_related("source", "draft").defer("record")
+        rows = (
+            Turn.objects.filter(pk__in=next_ids(turns, query))
+            .select_related("source", "narration")
+            .defer("record_json")
+        )
         return page(request, query, rows, shapes.Turn.of)
 
 

@@ -21,6 +21,7 @@ from lifecycle.core.states import ActivityKind
 
 Url = Annotated[str, Field(max_length=MAX_URL, json_schema_extra={"format": "uri"}), AfterValidator(checked_url)]
 Kinds = Annotated[list[ActivityKind], Field(max_length=100, description="Empty for all.")]
+_PRIVATE_TEXT = str(models.Webhook._meta.get_field("private_text").help_text)
 
 
 class NewWebhook(BaseModel):
@@ -29,6 +30,7 @@ class NewWebhook(BaseModel):
     url: Url
     kinds: Kinds = []
     enabled: StrictBool = True
+    private_text: StrictBool = Field(False, description=_PRIVATE_TEXT)
 
 
 class WebhookChange(BaseModel):
@@ -37,6 +39,7 @@ class WebhookChange(BaseModel):
     url: Url | None = None
     kinds: Kinds | None = None
     enabled: StrictBool | None = None
+    private_text: StrictBool | None = None
 
 
 class Webhook(Shape):
@@ -44,6 +47,7 @@ class Webhook(Shape):
     url: str
     kinds: Kinds
     enabled: bool
+    private_text: bool = Field(description=_PRIVATE_TEXT)
     disabled_reason: str = Field(description="Why it was turned off, unless an admin did it.")
     failing_since: datetime | None
     created_at: datetime

@@ -10,10 +10,11 @@ from cronsim import CronSim
 
 from feed.demo import script, stories
 from feed.demo.script import Ending
-from lifecycle import ledger
+from lifecycle import db
 from lifecycle.core.events import Event
-from lifecycle.ledger import jobs
-from lifecycle.models import Job, Turn
+from lifecycle.ledger import jobs, writing
+from lifecycle.ledger.entrance import ingest
+from lifecycle.models import Job, Token, Turn
 
 DAYS = 30
 TURNS = 360
@@ -29,17 +30,16 @@ def write(source: int, now: datetime, dice: random.Random) -> None:
     for _, act in sorted(entries, key=lambda entry: entry[0]):
         act()
     # Reacting to a month of messages would keep the workers from the live ones.
-    Turn.objects.filter(opened_at__lt=now - timedelta(hours=12)).update(unseen=False)
+    Turn.objects.filter(opened_at__lt=now - timedelta(hours=12)).update(needs_reconcile=False)
 
 
 def record(source: int, events: list[Event]) -> None:
     """The first event is heard when it was sent, and the rest when the last one was."""
     first, last = events[0].at, events[-1].at
     assert first and last
-    with ledger.writing(source, first) as book:
-        book.record(events[:1])
-        book.now = max(book.now, last)
-        book.record(events[1:])
+    with db.transaction():
+        ingest(Token(source_id=source), events[:1], now=first)
+        ingest(Token(source_id=source), events[1:], now=max(first, last))
 
 
 def draw_ending(dice: random.Random, *possible: Ending) -> Ending:
@@ -86,5 +86,5 @@ def run(job: stories.SampleJob, at: datetime, dice: random.Random, *, ok: bool) 
 
 
 def _miss(source: int, job: stories.SampleJob, at: datetime) -> None:
-    with ledger.writing(source, at + timedelta(seconds=GRACE)) as book:
-        jobs.miss(book, Job.objects.get(key=job.name))
+    with writing(source, at + timedelta(seconds=GRACE)) as ledger:
+        jobs.miss(ledger, Job.objects.get(key=job.name))

@@ -12,9 +12,10 @@ from django.contrib.auth.models import User
 
 from feed.demo import past, script, stand_ins, stories
 from feed.models import Grant, Webhook
-from lifecycle import channel_settings, clock, ledger
+from lifecycle import channel_settings, clock
 from lifecycle.core.events import Event
 from lifecycle.core.states import ActivityKind
+from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Channel, Job, Scope, Token
 from lifecycle.sources.openclaw.replay import replay
 
@@ -55,8 +56,7 @@ def _play(source: int, events: Sequence[Event]) -> None:
     for event in events:
         assert event.at
         time.sleep(max(0, (event.at - clock.now()).total_seconds()))
-        with ledger.writing(source, clock.now()) as book:
-            book.record([event])
+        ingest(Token(source_id=source), [event])
 
 
 def _work(source: int, repertoire: Sequence[stories.Story], pace: float) -> None:

@@ -9,8 +9,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from feed.access import Viewer
-from lifecycle import clock, ledger
-from lifecycle.ledger import deliveries
+from lifecycle import clock
+from lifecycle.ledger import routing, writing
 
 
 @require_POST
@@ -20,8 +20,8 @@ def retry(request: HttpRequest, delivery_id: int) -> HttpResponse:
     if not viewer.is_admin:
         raise PermissionDenied
     delivery = get_object_or_404(viewer.deliveries(), pk=delivery_id)
-    with ledger.writing(delivery.source_id, clock.now()) as book:
-        queued = deliveries.retry(book, delivery.pk)
+    with writing(delivery.source_id, clock.now()) as ledger:
+        queued = routing.retry(ledger, delivery.pk)
     if not queued:
         messages.warning(request, "There is nothing to retry: that message has arrived, or is already on its way.")
     return redirect("turn", delivery.turn_id) if delivery.turn_id else redirect("delivery", delivery.pk)

@@ -13,9 +13,10 @@ from feed.pages.buckets import Buckets, SecondsBetween
 from feed.pages.charts import Series
 from feed.pages.page import Context, Visit
 from feed.percentiles import percentile
-from lifecycle.core.states import SPOKEN_BY_AGENT, WORKING, DeliveryState, TurnState
+from lifecycle.core.delivery import LOST, Phase
+from lifecycle.core.states import SPOKEN_BY_AGENT, WORKING, ToolCallState, TurnState
 from lifecycle.core.text import duration
-from lifecycle.models import Event, Turn
+from lifecycle.models import ToolCall, Turn
 
 # Past this many answers, percentiles are read from an even sample of them.
 MOST_TIMED = 3000
@@ -43,7 +44,7 @@ _OUTCOMES = (
     ("Failed or stuck", "bad", [TurnState.ERROR, TurnState.TIMEOUT]),
     ("In progress", "busy", sorted(WORKING)),
 )
-_MISSING = (DeliveryState.FAILED, DeliveryState.PARTIAL, DeliveryState.UNKNOWN, DeliveryState.WITHHELD)
+_MISSING = (*LOST, Phase.WITHHELD)
 
 
 def load(visit: Visit) -> Context:
@@ -82,8 +83,8 @@ def _answer_times(turns: QuerySet[Turn], buckets: Buckets, labels: list[str], an
 def _delivery_rate(viewer: Viewer, buckets: Buckets, labels: list[str]) -> Context:
     """Of the agents' messages whose fate is settled."""
     replies = viewer.deliveries().filter(kind__in=SPOKEN_BY_AGENT)
-    arrived = buckets.count(replies.filter(state=DeliveryState.DELIVERED), "created_at")
-    missing = buckets.count(replies.filter(state__in=_MISSING), "created_at")
+    arrived = buckets.count(replies.filter(phase=Phase.DELIVERED), "created_at")
+    missing = buckets.count(replies.filter(phase__in=_MISSING), "created_at")
     pairs = list(zip(arrived, missing, strict=True))
     series = [
         Series("Delivered", "good", [_share(yes, no) for yes, no in pairs]),
@@ -95,11 +96,11 @@ def _delivery_rate(viewer: Viewer, buckets: Buckets, labels: list[str]) -> Conte
 
 
 def _failing_tools(viewer: Viewer, buckets: Buckets) -> Context:
-    failures = Event.objects.filter(failed_tool__isnull=False)
+    failures = ToolCall.objects.filter(state=ToolCallState.FAILED, name__isnull=False)
     if not viewer.sees_all:
-        # Adding zero keeps SQLite from starting at the turns, and reading every event of each.
+        # Adding zero keeps SQLite from starting at the turns, and reading every call of each.
         failures = failures.alias(owner=F("turn") + 0).filter(owner__in=viewer.turns().values("pk"))
-    tallies = buckets.tally(failures, "at", F("failed_tool"))
+    tallies = buckets.tally(failures, "ended_at", F("name"))
     totals = sum(tallies, Counter[str]())
     worst = [(name, total, [tally[name] for tally in tallies]) for name, total in totals.most_common(TOOLS_SHOWN)]
     return {"tools": worst, "tool_peak": max((max(row[2]) for row in worst), default=0), "failures": totals.total()}

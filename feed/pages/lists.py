@@ -64,7 +64,9 @@ def _choices(viewer: Viewer) -> Context:
         channels = channels.filter(key__in={key for *_, key in recent}, platform__in={row[1] for row in recent})
     return {
         "agents": agents.order_by("name").values_list("name", flat=True),
-        "channels": channels.filter(parent="").order_by("name", "key").values_list("key", "name")[:MOST_CHOICES],
+        "channels": channels.filter(Q(parent="") | Q(parent=None))
+        .order_by("name", "key")
+        .values_list("key", "name")[:MOST_CHOICES],
     }
 
 

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from lifecycle.core.states import ActivityKind, DeliveryKind, DeliveryState, JobState, SubAgentState, TurnState
+from lifecycle.core.delivery import Outcome
+from lifecycle.core.facts import TurnFacts
+from lifecycle.core.states import ActivityKind, DeliveryKind, DeliveryState, JobState, Reason, SubAgentState, TurnState
 from lifecycle.models import Job, Turn
 
 
@@ -22,14 +24,15 @@ _WORK: dict[str, Mark] = {  # by reason, or else by state
     TurnState.RECEIVED: Mark("Received", "busy", "ring"),
     TurnState.PROCESSING: WORKING,
     TurnState.CANCELLED: Mark("Stopped", "idle", "stop"),
-    "approval": Mark("Needs approval", "busy", "pause"),
-    "retry": Mark("Retrying", "busy", "pause"),
-    "queue": Mark("Queued", "busy", "pause"),
-    "delivering": FINISHED,
-    "finishing": FINISHED,
-    "stalled": Mark("Stalled", "warn", "alert"),
-    "overdue": Mark("Overdue", "warn", "alert"),
-    "source_down": Mark("Agent offline", "warn", "alert"),
+    Reason.APPROVAL: Mark("Needs approval", "busy", "pause"),
+    Reason.RETRY: Mark("Retrying", "busy", "pause"),
+    Reason.COMPACTION: Mark("Summarising", "busy", "pause"),
+    Reason.QUEUE: Mark("Queued", "busy", "pause"),
+    Reason.DELIVERING: FINISHED,
+    Reason.FINISHING: FINISHED,
+    Reason.STALLED: Mark("Stalled", "warn", "alert"),
+    Reason.OVERDUE: Mark("Overdue", "warn", "alert"),
+    Reason.SOURCE_DOWN: Mark("Agent offline", "warn", "alert"),
 }
 
 DELIVERIES: dict[str, Mark] = {
@@ -54,17 +57,17 @@ HEALTH = {
     "unknown": Mark("No heartbeat", "idle", "question"),
 }
 
-ATTEMPTS = {
-    "landed": Mark("Landed", "good", "check"),
-    "found": Mark("Found in chat", "good", "check"),
-    "absent": Mark("Not in chat", "idle", "dash"),
-    "unverifiable": Mark("Cannot check", "warn", "question"),
-    "limited": Mark("Rate limited", "warn", "pause"),
-    "unreached": Mark("No connection", "warn", "alert"),
-    "fault": Mark("Platform fault", "warn", "alert"),
-    "unknown": Mark("No response", "warn", "question"),
-    "gone": Mark("Chat is gone", "bad", "cross"),
-    "refused": Mark("Refused", "bad", "cross"),
+ATTEMPTS: dict[str, Mark] = {
+    Outcome.LANDED: Mark("Landed", "good", "check"),
+    Outcome.FOUND: Mark("Found in chat", "good", "check"),
+    Outcome.ABSENT: Mark("Not in chat", "idle", "dash"),
+    Outcome.UNVERIFIABLE: Mark("Cannot check", "warn", "question"),
+    Outcome.LIMITED: Mark("Rate limited", "warn", "pause"),
+    Outcome.UNREACHED: Mark("No connection", "warn", "alert"),
+    Outcome.FAULT: Mark("Platform fault", "warn", "alert"),
+    Outcome.UNKNOWN: Mark("No response", "warn", "question"),
+    Outcome.GONE: Mark("Chat is gone", "bad", "cross"),
+    Outcome.REFUSED: Mark("Refused", "bad", "cross"),
 }
 
 _GOOD_NEWS = (ActivityKind.TURN_RESPONDED, ActivityKind.TURN_RECOVERED, ActivityKind.SOURCE_UP)
@@ -78,13 +81,13 @@ def of_work(turn: Turn) -> Mark:
     return _WORK.get(turn.reason) or _WORK.get(turn.state, FINISHED)
 
 
-def of_reply(turn: Turn) -> Mark:
+def of_reply(turn: Turn, facts: TurnFacts) -> Mark:
     if turn.state == TurnState.RESPONDED:
         return DELIVERIES[DeliveryState.DELIVERED]
     if turn.state == TurnState.UNDELIVERED:
         return DELIVERIES[turn.reason]
-    answers = [answer for answer in turn.facts.answers.values() if answer.kind != DeliveryKind.ERROR]
-    if latest := max(answers, key=lambda answer: (answer.state == DeliveryState.PENDING, answer.at), default=None):
+    replies = [reply for reply in facts.replies if reply.kind != DeliveryKind.ERROR]
+    if latest := max(replies, key=lambda reply: (reply.state == DeliveryState.PENDING, reply.said_at), default=None):
         return DELIVERIES[latest.state]
     return Mark("No reply yet" if turn.is_open else "No reply", "idle", "dash")
 

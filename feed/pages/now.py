@@ -9,7 +9,8 @@ from django.urls import reverse
 from feed.access import Viewer
 from feed.pages import jobs, marks, rows
 from feed.pages.page import Context, Visit
-from lifecycle.core.states import WORKING, DeliveryKind, DeliveryState, JobState, TurnState
+from lifecycle.core.delivery import LOST
+from lifecycle.core.states import WORKING, DeliveryKind, JobState, TurnState
 from lifecycle.core.text import one_line
 from lifecycle.models import Activity, Source
 
@@ -78,8 +79,7 @@ def _job_alerts(viewer: Viewer) -> list[Alert]:
 
 def _lost_messages(viewer: Viewer, since: datetime) -> list[Alert]:
     """Those sent unasked, and activity posts. No turn's state speaks for them."""
-    missing = (DeliveryState.FAILED, DeliveryState.PARTIAL, DeliveryState.UNKNOWN)
-    unowned = viewer.deliveries().filter(Q(proactive=True) | Q(turn=None), state__in=missing, created_at__gte=since)
+    unowned = viewer.deliveries().filter(Q(proactive=True) | Q(turn=None), phase__in=LOST, created_at__gte=since)
     lost = rows.newest(unowned.filter(kind__in=DeliveryKind), MOST_OTHER)  # naming the kinds lets an index find them
     names = rows.Names(lost)
     return [

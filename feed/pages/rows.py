@@ -1,6 +1,5 @@
 """What the lists have in common: channel names, a turn as one row, and paging."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -10,13 +9,14 @@ from django.http import QueryDict
 
 from feed.pages import marks
 from lifecycle.core import wording
-from lifecycle.core.facts import Child
+from lifecycle.core.facts import SubAgentFacts, TurnFacts
 from lifecycle.core.states import WORKING
 from lifecycle.core.text import one_line
+from lifecycle.facts_store import facts_of
 from lifecycle.models import Channel, Turn
 from lifecycle.models.common import InChat
 from narration.core import drafts
-from narration.models import Draft
+from narration.models import Narration
 
 PAGE_SIZE = 40
 SUBAGENTS_SHOWN = 4
@@ -41,6 +41,7 @@ class Names:
 @dataclass(slots=True)
 class TurnRow:
     turn: Turn
+    facts: TurnFacts
     title: str
     where: str
     work: marks.Mark
@@ -54,30 +55,39 @@ def title_of(turn: Turn) -> str:
     return one_line(turn.request, 200) or "A request with no text"
 
 
-def turn_rows(turns: Sequence[Turn]) -> list[TurnRow]:
-    names = Names(turns)
-    return [TurnRow(t, title_of(t), names.of(t), marks.of_work(t), marks.of_reply(t)) for t in turns]
+def turn_rows(turns: Sequence[Turn], *, with_steps: bool = False) -> list[TurnRow]:
+    names, facts = Names(turns), facts_of(turns, with_steps=with_steps)
+    return [
+        TurnRow(
+            turn,
+            facts[turn.pk],
+            title_of(turn),
+            names.of(turn),
+            marks.of_work(turn),
+            marks.of_reply(turn, facts[turn.pk]),
+        )
+        for turn in turns
+    ]
 
 
 def explained_rows(turns: Sequence[Turn]) -> list[TurnRow]:
     """With what each is doing or what went wrong, and its sub-agents."""
-    rows = turn_rows(turns)
-    narrations = defaultdict(str, {draft.pk: draft.current_narration for draft in Draft.objects.filter(turn__in=turns)})
+    rows = turn_rows(turns, with_steps=True)
+    narrations = {narration.pk: narration.current_text for narration in Narration.objects.filter(turn__in=turns)}
     for row in rows:
-        turn, facts = row.turn, row.turn.facts
+        turn, facts = row.turn, row.facts
         cause = one_line(wording.cause(facts, turn.state, turn.reason), 300)
         row.says = f"{turn.explanation.removesuffix(' Please ask again.')} {cause}".strip()
         if turn.state in WORKING and not row.says:
-            row.says = narrations[turn.pk] or "".join(drafts.tool_lines(facts)[-1:])
+            row.says = narrations.get(turn.pk) or "".join(drafts.tool_lines(facts)[-1:])
         if turn.is_open:
-            children = sorted(facts.children.values(), key=lambda child: (child.ok is not None, child.at))
-            row.children = [_child_line(child) for child in children[:SUBAGENTS_SHOWN]]
-            row.more_children = len(children) - len(row.children)
+            row.children = [_subagent_line(each) for each in drafts.listed_subagents(facts, SUBAGENTS_SHOWN)]
+            row.more_children = turn.record.subagents - len(row.children)
     return rows
 
 
-def _child_line(child: Child) -> tuple[marks.Mark, str]:
-    return marks.of_subagent(child.state, quiet=child.quiet), one_line(child.task or "A sub-agent", 200)
+def _subagent_line(subagent: SubAgentFacts) -> tuple[marks.Mark, str]:
+    return marks.of_subagent(subagent.state, quiet=subagent.quiet), one_line(subagent.task or "A sub-agent", 200)
 
 
 @dataclass(frozen=True, slots=True)

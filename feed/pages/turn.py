@@ -9,8 +9,10 @@ from django.shortcuts import get_object_or_404
 from feed.pages import marks, rows, waterfall
 from feed.pages.page import Context, Visit
 from lifecycle.context import Conversation
+from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import DeliveryKind, DeliveryState
 from lifecycle.models import Delivery, Turn
+from lifecycle.models.deliveries import load_details
 from narration.models import Draft
 
 EVENTS_SHOWN = 200
@@ -45,28 +47,28 @@ class Sent:
 
 
 def sent(deliveries: list[Delivery]) -> list[Sent]:
-    names = rows.Names(deliveries)
-    return [
-        Sent(
-            delivery,
-            marks.DELIVERIES[delivery.state],
-            "Sent unasked" if delivery.proactive else _KINDS[delivery.kind],
-            names.of(delivery),
-            delivery.text if delivery.state == DeliveryState.DELIVERED else delivery.text[: delivery.arrived],
-            [
-                (datetime.fromisoformat(attempt["at"]), marks.ATTEMPTS[attempt["outcome"]], attempt["detail"])
-                for attempt in delivery.attempts[-ATTEMPTS_SHOWN:]
-            ],
-            max(0, len(delivery.attempts) - ATTEMPTS_SHOWN),
+    names, items = rows.Names(deliveries), []
+    load_details(deliveries)
+    for delivery in deliveries:
+        attempts = [(row.at, marks.ATTEMPTS[row.outcome], row.detail) for row in delivery.attempts.all() if row.outcome]
+        items.append(
+            Sent(
+                delivery,
+                marks.DELIVERIES[delivery.state],
+                "Sent unasked" if delivery.proactive else _KINDS[delivery.kind],
+                names.of(delivery),
+                delivery.text if delivery.state == DeliveryState.DELIVERED else delivery.text[: delivery.arrived],
+                attempts[-ATTEMPTS_SHOWN:],
+                max(0, len(attempts) - ATTEMPTS_SHOWN),
+            )
         )
-        for delivery in deliveries
-    ]
+    return items
 
 
 def load(visit: Visit, turn_id: int) -> Context:
     turn = get_object_or_404(visit.viewer.turns().select_related("source"), pk=turn_id)
     draft = Draft.objects.filter(pk=turn.pk).first() or Draft()
-    shown = draft.shown
+    shown = draft.chat_state
     # A turn can write to other chats, which its viewer may not have been granted.
     deliveries = sent(rows.newest(visit.viewer.deliveries().filter(turn=turn), MOST_LISTED)[::-1])
     return {
@@ -83,9 +85,9 @@ def load(visit: Visit, turn_id: int) -> Context:
         "arrived": [item for item in deliveries if item.received and not item.delivery.proactive],
         "subagents": [
             (subagent, marks.of_subagent(subagent.state, quiet=subagent.quiet))
-            for subagent in turn.subagents.order_by("-state", "pk")[:MOST_LISTED]
+            for subagent in turn.subagents.exclude(state=UNANNOUNCED).order_by("-state", "pk")[:MOST_LISTED]
         ],
-        "more_subagents": max(0, len(turn.facts.children) - MOST_LISTED),
+        "more_subagents": max(0, turn.record.subagents - MOST_LISTED),
         **_timeline(visit, turn),
     }
 

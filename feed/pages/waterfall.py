@@ -12,7 +12,12 @@ Stored = tuple[str, datetime, Mapping[str, Any]]  # an event's type, time and da
 
 _STARTS = ("tool.started", "subagent.spawned")
 _FINISHES = ("tool.finished", "subagent.finished")
-_WAITS = {"approval": "Waiting for approval", "retry": "Retrying the model", "queue": "Queued"}
+_WAITS = {
+    "approval": "Waiting for approval",
+    "retry": "Retrying the model",
+    "queue": "Queued",
+    "compaction": "Summarising the conversation",
+}
 _ENDINGS = {"ok": "Finished", "error": "Failed", "cancelled": "Stopped", "yielded": "Paused for sub-agents"}
 _REPLIES = {"tool": "Sent a message", "error": "Reported an error"}
 _TICKS = (0.25, 0.5, 1, 2, 3, 5, 8, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 480, 600, 900, 1200, 1800, 2700)

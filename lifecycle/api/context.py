@@ -1,6 +1,6 @@
 """What an agent asks before it prompts its model."""
 
-from dataclasses import asdict
+from functools import partial
 from typing import Literal
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -15,9 +15,12 @@ from lifecycle.api.auth import Ingests, token_of
 from lifecycle.api.errors import Problem
 from lifecycle.api.parsing import query_of
 from lifecycle.context import Conversation
-from lifecycle.core import truth
-from lifecycle.models import Delivery, Scope, Turn
-from lifecycle.models.turns import DEFAULT_AGENT
+from lifecycle.core.events import DEFAULT_AGENT, Chat
+from lifecycle.core.note import LONGEST_NOTE, write_note
+from lifecycle.core.text import clip
+from lifecycle.levels import Levels
+from lifecycle.models import Delivery, Scope, Token, Turn
+from lifecycle.reach import Reach, with_lookups
 
 
 class Query(BaseModel):
@@ -57,8 +60,9 @@ class ContextView(APIView):
     @extend_schema(parameters=_PARAMETERS, responses={200: Context, 400: Problem}, tags=["context"])
     def get(self, request: Request) -> Response:
         """What the agent wrongly believes about a chat, and a note that says so to its model."""
-        facts = context.facts_for(_conversation(request))
-        return Response({"note": truth.note(facts), "facts": [asdict(fact) for fact in facts]})
+        items = context.items_for(_conversation(request))
+        facts = [{"kind": item.kind, "text": clip(item.text, LONGEST_NOTE)} for item in items]
+        return Response({"note": write_note(items), "facts": facts})
 
 
 class TranscriptView(APIView):
@@ -83,11 +87,19 @@ def _conversation(request: Request) -> Conversation:
             wanted["source__name"] = query.source if token.scope == Scope.ADMIN else token.source.name
         latest = Turn.objects.filter(**wanted).last() or Delivery.objects.filter(**wanted).exclude(source=None).last()
         found = Conversation.of(latest) if latest else found
-    other_accounts = token.accounts and any(
-        not token.reaches_account(account)
-        for rows in (found.turns(), found.deliveries())
-        for account in rows.values_list("account", flat=True).distinct()
-    )
-    if other_accounts or (found.channel and not token.reaches_channel(found.channel)):
+    if token.is_limited and not with_lookups(partial(_may_read, token, found)):
         raise PermissionDenied("This token may not use that account or channel.")
     return found
+
+
+def _may_read(token: Token, conversation: Conversation, has_looked_up: bool) -> bool:
+    reach = Reach(token, Levels(), has_looked_up=has_looked_up)
+    rows = conversation.turns(), conversation.deliveries()
+    accounts = {account for each in rows for account in each.values_list("account", flat=True).distinct()}
+    if not all(map(reach.covers_account, accounts)):
+        return False
+    if not conversation.channel:
+        return True
+    account = min(accounts or token.accounts or [""])  # whose bot looks the chat up
+    place = {"platform": conversation.platform, "channel": conversation.channel, "thread": conversation.thread}
+    return reach.covers(Chat(**place, account=account))

@@ -9,6 +9,7 @@ from rest_framework import views
 from rest_framework.response import Response
 
 from lifecycle import db
+from lifecycle.reach import BarredError, UnknownParentError
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,10 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, pydantic.ValidationError):
         faults = [_describe(fault) for fault in error.errors(include_url=False, include_input=False)[:20]]
         return Response({"detail": "; ".join(faults)}, status=400)
+    if isinstance(error, BarredError):
+        return Response({"detail": str(error)}, status=403)
+    if isinstance(error, UnknownParentError):
+        return Response({"detail": str(error)}, 503, headers={"Retry-After": "1"})
     if isinstance(error, db.OUTAGES):
         log.warning("The database is unreachable: %s", error)
         return Response({"detail": "The database is unreachable. Try again."}, 503, headers={"Retry-After": "1"})

@@ -7,10 +7,10 @@ from urllib.parse import parse_qs
 
 from channels.generic.websocket import WebsocketConsumer
 
-from lifecycle import clock, ledger
+from lifecycle import clock
 from lifecycle.api.auth import token_from
 from lifecycle.core.text import storable
-from lifecycle.ledger import Ledger, health
+from lifecycle.ledger import Ledger, health, writing
 from lifecycle.models import Scope
 
 _WE_ARE_STOPPING = 1012
@@ -32,7 +32,7 @@ class PresenceConsumer(WebsocketConsumer):
 
     def disconnect(self, code: int) -> None:
         if code != _WE_ARE_STOPPING:
-            self._write(lambda book: health.disconnected(book, self.name))
+            self._write(lambda ledger: health.disconnected(ledger, self.name))
 
     def _greet(self) -> bool:
         token = token_from(self.authorization)
@@ -40,10 +40,10 @@ class PresenceConsumer(WebsocketConsumer):
             self.close()
             return False
         self.source_id = token.source_id
-        self._write(lambda book: health.connected(book, self.name, self.boot))
+        self._write(lambda ledger: health.connected(ledger, self.name, self.boot))
         return True
 
     def _write(self, change: Callable[[Ledger], None]) -> None:
         if self.source_id:
-            with ledger.writing(self.source_id, clock.now()) as book:
-                change(book)
+            with writing(self.source_id, clock.now()) as ledger:
+                change(ledger)

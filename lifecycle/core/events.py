@@ -19,6 +19,8 @@ from lifecycle.core.schedules import Schedule
 MAX_EVENTS = 1000
 MAX_TEXT = 500_000
 YEAR = 366 * 86400
+DEFAULT_AGENT = "main"
+DIRECT = "user:"  # begins the channel id of a direct chat that is named by its user
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -58,6 +60,11 @@ class Chat(Schema):
         return self.platform, self.channel, self.thread
 
 
+def may_be_thread(platform: str, channel: str) -> bool:
+    """Whether this id could be a thread's. On Discord a thread is a channel, and only Discord can name its parent."""
+    return platform == "discord" and bool(channel) and not channel.startswith(DIRECT)
+
+
 class BaseEvent(Schema):
     id: Key
     at: Moment | None = None
@@ -88,6 +95,9 @@ class MessageReceived(TurnEvent):
 
 class TurnStarted(TurnEvent):
     type: Literal["turn.started"]
+    reports_thinking: bool = Field(
+        True, description="False if the source says nothing while the model thinks, so that silence means less."
+    )
 
 
 class TurnAlive(TurnEvent):
@@ -105,7 +115,7 @@ class Thought(TurnEvent):
 class ToolStarted(TurnEvent):
     type: Literal["tool.started"]
     call: Key
-    name: Annotated[Key, AfterValidator(redact)]
+    name: Annotated[Key, AfterValidator(lambda name: redacted_excerpt(name, 255))]
     title: Line = ""
     args: Any = Field(None, exclude=True, repr=False, description="Summarised on arrival, never stored.")
     subagent: OptionalKey = ""
@@ -116,11 +126,20 @@ class ToolFinished(TurnEvent):
     call: Key
     ok: bool
     error: Paragraph = ""
+    denied: bool = Field(False, description="A person or a policy refused the call, so it never ran.")
 
 
 class Waiting(TurnEvent):
     type: Literal["waiting"]
-    on: Literal["approval", "retry", "queue"]
+    on: Literal["approval", "retry", "queue", "compaction"]
+    subagent: OptionalKey = Field("", description="The sub-agent that waits. By default, the main agent does.")
+
+
+class WaitEnded(TurnEvent):
+    """Ends a wait without any work, which would end it too."""
+
+    type: Literal["wait.ended"]
+    subagent: OptionalKey = ""
 
 
 class SubAgentSpawned(TurnEvent):
@@ -236,6 +255,7 @@ Event = Annotated[
     | ToolStarted
     | ToolFinished
     | Waiting
+    | WaitEnded
     | SubAgentSpawned
     | SubAgentFinished
     | TurnFinished

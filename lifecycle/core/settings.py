@@ -1,6 +1,6 @@
 """What an operator can set for a channel, a platform or everything."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
@@ -41,16 +41,25 @@ class Settings(Schema):
     notify_subagents: bool = Field(False, description="Post each sub-agent's result where its work began.")
     activity_channel: Chat | None = Field(None, description="The chat that gets this channel's activity.")
     activity_kinds: tuple[ActivityKind, ...] = Field(_POSTED_BY_DEFAULT, description="What the activity channel gets.")
-    share_text: bool = Field(True, description="Quote requests, tasks and summaries in the activity channel.")
+    share_text: bool = Field(True, description="Quote requests, tasks and summaries in activity posts and webhooks.")
 
 
 DEFAULTS = Settings()
+_REVEALING = ("progress", "reactions", "narration", "command_text", "share_text")
 
 
 def resolve(*levels: Mapping[str, Any]) -> Settings:
     """Lay each level's overrides over those before it."""
     merged = {name: value for level in levels for name, value in level.items()}
     return Settings.model_validate(merged) if merged else DEFAULTS
+
+
+def most_private(usual: Settings, possible: Sequence[Settings]) -> Settings:
+    """The `usual` settings, less whatever any of the `possible` ones would not show or share."""
+    changes: dict[str, Any] = {name: all(getattr(other, name) for other in possible) for name in _REVEALING}
+    if any(other.withheld_context == "replace" for other in possible):
+        changes["withheld_context"] = "replace"
+    return usual.model_copy(update=changes)
 
 
 def patched(overrides: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

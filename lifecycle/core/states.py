@@ -20,6 +20,33 @@ OPEN = WORKING | {TurnState.TIMEOUT}
 TROUBLED = frozenset({TurnState.TIMEOUT, TurnState.ERROR, TurnState.UNDELIVERED})
 
 
+class Reason(StrEnum):
+    """Why a turn is in its state."""
+
+    NONE = ""
+    # processing
+    DELIVERING = "delivering"
+    FINISHING = "finishing"
+    # waiting
+    APPROVAL = "approval"
+    RETRY = "retry"
+    QUEUE = "queue"
+    COMPACTION = "compaction"
+    # timeout
+    STALLED = "stalled"
+    OVERDUE = "overdue"
+    SOURCE_DOWN = "source_down"
+    # error
+    INTERRUPTED = "interrupted"
+    ABANDONED = "abandoned"
+    # error or undelivered
+    FAILED = "failed"
+    # undelivered
+    WITHHELD = "withheld"
+    PARTIAL = "partial"
+    UNKNOWN = "unknown"
+
+
 class DeliveryState(StrEnum):
     PENDING = "pending"
     DELIVERED = "delivered"
@@ -45,6 +72,14 @@ class SubAgentState(StrEnum):
     RUNNING = "running"
     COMPLETED = "completed"
     FAILED = "failed"
+
+
+class ToolCallState(StrEnum):
+    RUNNING = "running"
+    OK = "ok"
+    FAILED = "failed"
+    DENIED = "denied"
+    ABANDONED = "abandoned"  # its agent stopped before it reported the call's end
 
 
 class JobState(StrEnum):

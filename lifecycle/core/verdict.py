@@ -1,11 +1,20 @@
-"""Reads a turn's state off its facts, and says when time alone would next change it."""
+"""Reads a turn's state off its facts, and says when time alone would next change it.
+
+The first of these that applies decides:
+
+1. The agent said that it failed or was stopped.
+2. It finished, and so did its sub-agents. What became of its replies gives the state.
+3. Its source went down or restarted.
+4. It is still at work, and may be waiting, stalled or overdue.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from lifecycle.core.facts import Answer, Facts
+from lifecycle.core.facts import Actor, Doing, ReplyFacts, SubAgentFacts, TurnFacts, TurnRecord
+from lifecycle.core.moments import is_after
 from lifecycle.core.settings import Settings
-from lifecycle.core.states import OPEN, DeliveryKind, DeliveryState, TurnState
+from lifecycle.core.states import DeliveryKind, DeliveryState, Reason, TurnState
 
 REPLY_GRACE = timedelta(seconds=2)
 ABANDON_AFTER = timedelta(days=1)
@@ -15,109 +24,135 @@ APPROVAL_ABANDON_AFTER = timedelta(days=14)
 @dataclass(frozen=True, slots=True)
 class Verdict:
     state: TurnState
-    reason: str = ""
+    reason: Reason = Reason.NONE
     due: datetime | None = None
+    reply: ReplyFacts | None = None  # the one that left the turn undelivered
 
 
-def judge(facts: Facts, settings: Settings, now: datetime) -> Verdict:
-    ending = facts.ending
-    answers = _answers_that_count(facts) if facts.answers else []
+def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
+    record, ending = facts.record, facts.record.ending
+    replies = _replies_that_count(facts)
     outcome = ending.outcome if ending else ""
     if outcome == "error":
-        return Verdict(TurnState.ERROR, "failed")
-    if ending and outcome == "cancelled" and not any(_outlives(answer, ending.at) for answer in answers):
+        return Verdict(TurnState.ERROR, Reason.FAILED)
+    if ending and outcome == "cancelled" and not any(_answers_anyway(reply, ending.at) for reply in replies):
         return Verdict(TurnState.CANCELLED)
-    if outcome in ("ok", "cancelled") and not facts.running:
-        return _by_answers(answers) or _without_answer(facts, now)
-    # An agent that has answered and then falls silent only forgot to say that it finished.
-    answered = (_by_answers(answers) or Verdict(TurnState.SILENT)) if facts.has_concluded and not outcome else None
-    if facts.interrupted:
-        return answered or _interrupted(facts, now)
+    if outcome in ("ok", "cancelled") and not record.subagents_running:
+        return _by_replies(replies) if replies else _without_reply(record, now)
+
     stall = stall_deadline(facts, settings)
-    if answered and stall and now >= stall:
-        return answered
+    has_stalled = stall is not None and now >= stall
+    if not ending and (record.interrupted or has_stalled) and record.has_concluded:
+        # An agent that has answered and then falls silent only forgot to say that it finished.
+        return _by_replies(replies) if replies else Verdict(TurnState.SILENT)
+    if record.interrupted:
+        return _interrupted(record, now)
     return _in_progress(facts, settings, stall, now)
 
 
-def stall_deadline(facts: Facts, settings: Settings) -> datetime | None:
-    """When the agent and all of its sub-agents will have been silent for too long."""
-    if facts.waiting == "approval":
+def stall_deadline(facts: TurnFacts, settings: Settings) -> datetime | None:
+    """When the agent and all of its sub-agents will have been silent for too long. Never, while a person must act."""
+    if facts.waiting == Reason.APPROVAL:
         return None
-    return max(_silence_deadline(facts, settings, speaker) for speaker in ("", *facts.running))
+    record = facts.record
+    is_busy = record.running_calls > 0 or record.waiting == Reason.COMPACTION
+    own = _silent_since(record, record) + _silence_allowed(record, settings, is_busy=is_busy)
+    return max([own, *(quiet_deadline(record, subagent, settings) for subagent in facts.running_subagents)])
 
 
-def quiet_deadlines(facts: Facts, settings: Settings, verdict: Verdict) -> dict[str, datetime]:
-    """When each sub-agent will have gone quiet on its own. If the whole turn is about to stall, that says enough."""
-    whole = stall_deadline(facts, settings)
-    if whole is None or verdict.reason in ("stalled", "source_down"):
-        return {}
-    margin = timedelta(seconds=settings.stall_seconds / 2) if verdict.state in OPEN else timedelta(0)
-    deadlines = {key: _silence_deadline(facts, settings, key) for key, c in facts.running.items() if not c.quiet}
-    return {key: due for key, due in deadlines.items() if due + margin <= whole}
+def quiet_deadline(record: TurnRecord, subagent: SubAgentFacts, settings: Settings) -> datetime:
+    """When one sub-agent will have been silent for too long."""
+    is_busy = subagent.doing in (Doing.TOOL, Doing.COMPACTION)
+    return _silent_since(record, subagent) + _silence_allowed(record, settings, is_busy=is_busy)
 
 
-def last_heard(facts: Facts) -> datetime:
-    return max([facts.heard, *(child.heard for child in facts.children.values())])
+def abandon_deadline(record: TurnRecord, subagent: SubAgentFacts) -> datetime:
+    """When we stop expecting a sub-agent of an open turn to report back."""
+    patience = APPROVAL_ABANDON_AFTER if subagent.doing == Doing.APPROVAL else ABANDON_AFTER
+    return _silent_since(record, subagent) + patience
 
 
-def _silence_deadline(facts: Facts, settings: Settings, speaker: str) -> datetime:
-    heard = facts.children[speaker].heard if speaker else facts.heard
-    seconds = settings.tool_stall_seconds if facts.open_calls(speaker) else settings.stall_seconds
-    return heard + timedelta(seconds=seconds)
+def missing_reply(facts: TurnFacts) -> ReplyFacts | None:
+    """The reply that keeps a finished turn from counting as answered."""
+    replies = _replies_that_count(facts)
+    return _by_replies(replies).reply if replies else None
 
 
-def _answers_that_count(facts: Facts) -> list[Answer]:
+def _silent_since(record: TurnRecord, actor: Actor) -> datetime:
+    return max(actor.heard, record.silence_counts_from or actor.heard)
+
+
+def _silence_allowed(record: TurnRecord, settings: Settings, *, is_busy: bool) -> timedelta:
+    if is_busy:
+        return timedelta(seconds=settings.tool_stall_seconds)
+    if not record.reports_thinking:
+        return timedelta(seconds=max(settings.stall_seconds, settings.tool_stall_seconds))
+    return timedelta(seconds=settings.stall_seconds)
+
+
+def _replies_that_count(facts: TurnFacts) -> list[ReplyFacts]:
     """Those since the turn last reopened. If that brought none, the earlier ones stand, but not an earlier error."""
-    answers, since = sorted(facts.answers.values(), key=lambda answer: answer.at), facts.reopened_at
-    current = [answer for answer in answers if answer.at >= since or answer.state == DeliveryState.PENDING]
-    return current or [answer for answer in answers if answer.kind != DeliveryKind.ERROR]
+    if not facts.replies:
+        return []
+    recent = facts.replies_since_reopening
+    current = [reply for reply in facts.replies if reply in recent or reply.state == DeliveryState.PENDING]
+    return current or [reply for reply in facts.replies if reply.kind != DeliveryKind.ERROR]
 
 
-def _outlives(answer: Answer, stopped_at: datetime) -> bool:
-    return answer.kind == DeliveryKind.FINAL or (answer.kind == DeliveryKind.TOOL and answer.at > stopped_at)
+def _answers_anyway(reply: ReplyFacts, stopped_at: datetime) -> bool:
+    if reply.kind == DeliveryKind.TOOL:
+        return reply.said_at > stopped_at
+    return reply.kind == DeliveryKind.FINAL
 
 
-def _by_answers(answers: list[Answer]) -> Verdict | None:
+def _by_replies(replies: list[ReplyFacts]) -> Verdict:
     """Every posted final must have arrived. Without one, the last message-tool send stands for the answer."""
-    if not answers:
-        return None
-    if any(answer.state == DeliveryState.PENDING for answer in answers):
-        return Verdict(TurnState.PROCESSING, "delivering")
-    finals = [answer for answer in answers if answer.kind == DeliveryKind.FINAL]
-    posted = [answer for answer in finals if answer.state != DeliveryState.WITHHELD]
-    tool_sends = [answer for answer in answers if answer.kind == DeliveryKind.TOOL]
+    if any(reply.state == DeliveryState.PENDING for reply in replies):
+        return Verdict(TurnState.PROCESSING, Reason.DELIVERING)
+    finals = [reply for reply in replies if reply.kind == DeliveryKind.FINAL]
+    if not finals and replies[-1].kind == DeliveryKind.ERROR:
+        return Verdict(TurnState.ERROR, Reason.FAILED)
+    posted = [reply for reply in finals if reply.state != DeliveryState.WITHHELD]
+    tool_sends = [reply for reply in replies if reply.kind == DeliveryKind.TOOL]
     deciding = posted or tool_sends[-1:] or finals
-    if not finals and answers[-1].kind == DeliveryKind.ERROR:
-        return Verdict(TurnState.ERROR, "failed")
-    missing = [answer.state for answer in deciding if answer.state != DeliveryState.DELIVERED]
-    return Verdict(TurnState.UNDELIVERED, missing[-1]) if missing else Verdict(TurnState.RESPONDED)
+    if missing := [reply for reply in deciding if reply.state != DeliveryState.DELIVERED]:
+        return Verdict(TurnState.UNDELIVERED, Reason(missing[-1].state), reply=missing[-1])
+    return Verdict(TurnState.RESPONDED)
 
 
-def _without_answer(facts: Facts, now: datetime) -> Verdict:
-    last_chance = facts.finish_heard + REPLY_GRACE
-    if facts.silent_at > facts.reopened_at or now >= last_chance:
+def _without_reply(record: TurnRecord, now: datetime) -> Verdict:
+    last_chance = (record.finish_heard or now) + REPLY_GRACE
+    if is_after(record.silent_at, record.reopened_at) or now >= last_chance:
         return Verdict(TurnState.SILENT)
-    return Verdict(TurnState.PROCESSING, "finishing", last_chance)
+    return Verdict(TurnState.PROCESSING, Reason.FINISHING, last_chance)
 
 
-def _interrupted(facts: Facts, now: datetime) -> Verdict:
-    give_up = facts.resume_by or last_heard(facts) + ABANDON_AFTER
+def _interrupted(record: TurnRecord, now: datetime) -> Verdict:
+    give_up = record.resume_by or _last_sign_of_life(record) + ABANDON_AFTER
     if now >= give_up:
-        return Verdict(TurnState.ERROR, "interrupted")
-    return Verdict(TurnState.TIMEOUT, "source_down", give_up)
+        return Verdict(TurnState.ERROR, Reason.INTERRUPTED)
+    return Verdict(TurnState.TIMEOUT, Reason.SOURCE_DOWN, give_up)
 
 
-def _in_progress(facts: Facts, settings: Settings, stall: datetime | None, now: datetime) -> Verdict:
-    give_up = last_heard(facts) + (ABANDON_AFTER if stall else APPROVAL_ABANDON_AFTER)
-    overdue = (facts.clock_heard or facts.first_heard) + timedelta(seconds=settings.timeout_seconds)
+def _in_progress(facts: TurnFacts, settings: Settings, stall: datetime | None, now: datetime) -> Verdict:
+    record, waiting = facts.record, facts.waiting
+    patience = APPROVAL_ABANDON_AFTER if waiting == Reason.APPROVAL else ABANDON_AFTER
+    give_up = _last_sign_of_life(record) + patience
+    overdue = (record.overdue_counts_from or record.first_heard) + timedelta(seconds=settings.timeout_seconds)
     if now >= give_up:
-        return Verdict(TurnState.ERROR, "abandoned")
-    if (facts.approval_heard or now) >= overdue:
-        return Verdict(TurnState.TIMEOUT, "overdue", give_up)
-    if stall and now >= stall:
-        return Verdict(TurnState.TIMEOUT, "stalled", min(overdue, give_up))
-    due = min(stall, overdue, give_up) if stall else give_up
-    if facts.waiting:
-        return Verdict(TurnState.WAITING, facts.waiting, due)
-    begun = facts.started_at >= facts.first_at or facts.work or facts.answers or facts.finish
-    return Verdict(TurnState.PROCESSING if begun else TurnState.RECEIVED, "", due)
+        return Verdict(TurnState.ERROR, Reason.ABANDONED)
+    if (record.approval_heard or now) >= overdue:  # this clock stands still during an approval
+        return Verdict(TurnState.TIMEOUT, Reason.OVERDUE, give_up)
+    if stall is None:
+        return Verdict(TurnState.WAITING, waiting, give_up)
+    if now >= stall:
+        return Verdict(TurnState.TIMEOUT, Reason.STALLED, min(overdue, give_up))
+    due = min(stall, overdue, give_up)
+    if waiting:
+        return Verdict(TurnState.WAITING, waiting, due)
+    has_begun = record.started_at or record.work or record.finish or facts.replies
+    return Verdict(TurnState.PROCESSING if has_begun else TurnState.RECEIVED, Reason.NONE, due)
+
+
+def _last_sign_of_life(record: TurnRecord) -> datetime:
+    return max(record.last_heard, record.silence_counts_from or record.last_heard)

@@ -1,36 +1,45 @@
 """What a state means, in the words that askers and operators read."""
 
-from lifecycle.core.facts import Facts
+from lifecycle.core import verdict
+from lifecycle.core.facts import SUBAGENTS_SHOWN, TurnFacts
+from lifecycle.core.states import Reason, TurnState
 
-_REASONS = {
-    "queue": "Queued behind earlier work.",
-    "retry": "The model provider is having trouble, and the agent is retrying.",
-    "approval": "Waiting for a person's approval.",
-    "delivering": "The answer is ready and is being delivered.",
-    "stalled": "The agent has gone quiet and may be stuck.",
-    "overdue": "This is taking longer than it should, and there is no answer yet.",
-    "source_down": "The agent went offline. It may pick this up again when it is back.",
-    "interrupted": "The agent was interrupted and did not pick this up again. Please ask again.",
-    "abandoned": "The agent never came back to this. Please ask again.",
-    "withheld": "The agent wrote a reply but did not send it to this chat.",
-    "partial": "Only part of the answer could be delivered.",
-    "unknown": "The answer may not have arrived: its delivery could not be confirmed.",
+_EXPLANATIONS: dict[str, str] = {
+    Reason.QUEUE: "Queued behind earlier work.",
+    Reason.RETRY: "The model provider is having trouble, and the agent is retrying.",
+    Reason.APPROVAL: "Waiting for a person's approval.",
+    Reason.COMPACTION: "The agent is summarising the conversation so far, to make room.",
+    Reason.DELIVERING: "The answer is ready and is being delivered.",
+    Reason.STALLED: "The agent has gone quiet and may be stuck.",
+    Reason.OVERDUE: "This is taking longer than it should, and there is no answer yet.",
+    Reason.SOURCE_DOWN: "The agent went offline. It may pick this up again when it is back.",
+    Reason.INTERRUPTED: "The agent was interrupted and did not pick this up again. Please ask again.",
+    Reason.ABANDONED: "The agent never came back to this. Please ask again.",
+    Reason.FAILED: "The answer could not be delivered.",
+    Reason.WITHHELD: "The agent wrote a reply but did not send it to this chat.",
+    Reason.PARTIAL: "Only part of the answer could be delivered.",
+    Reason.UNKNOWN: "The answer may not have arrived: its delivery could not be confirmed.",
 }
 
 
 def explain(state: str, reason: str) -> str:
     """One sentence, or none where the state speaks for itself."""
-    if reason == "failed":
-        return "The agent stopped with an error." if state == "error" else "The answer could not be delivered."
-    return _REASONS.get(reason, "")
+    if (state, reason) == (TurnState.ERROR, Reason.FAILED):
+        return "The agent stopped with an error."
+    return _EXPLANATIONS.get(reason, "")
 
 
-def cause(facts: Facts, state: str, reason: str) -> str:
+def cause(facts: TurnFacts, state: str, reason: str) -> str:
     """The particulars behind `explain`: the agent's error, the platform's refusal or the quiet sub-agents."""
-    if state == "error":
-        return facts.ending.error if facts.ending else ""
-    if state == "undelivered":
-        return next((answer.reason for answer in facts.answers.values() if answer.state == reason), "")
-    if reason == "stalled" and facts.running:
-        return "Waiting on " + "; ".join(child.task or "" for child in facts.running.values())
+    record = facts.record
+    if state == TurnState.ERROR and record.ending:
+        return record.ending.error
+    if state == TurnState.UNDELIVERED and (reply := verdict.missing_reply(facts)):
+        return reply.reason
+    if reason == Reason.STALLED and record.subagents_running:
+        named = sorted(facts.running_subagents, key=lambda subagent: subagent.spawned_at)[:SUBAGENTS_SHOWN]
+        tasks = [subagent.task or "" for subagent in named]
+        if others := record.subagents_running - len(named):
+            tasks.append(f"{others:,} more")
+        return f"Waiting on {'; '.join(tasks)}"
     return ""

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from lifecycle import db
-from lifecycle.core import events, facts
-from lifecycle.core.states import OPEN, ActivityKind
-from lifecycle.ledger.book import Book
+from lifecycle.core import events, folding
+from lifecycle.core.states import ActivityKind
+from lifecycle.ledger.ledger import Ledger
 
 BEATS_MISSED = 3
 # OpenClaw resumes interrupted work within a minute of starting.
@@ -15,53 +14,50 @@ RESUME_WITHIN = timedelta(minutes=3)
 HELD_BEAT_SECONDS, LOST_BEAT_SECONDS = 20, 1
 
 
-def hear(book: Book, heartbeats: Sequence[events.Heartbeat] = ()) -> None:
+def hear(ledger: Ledger, heartbeats: Sequence[events.Heartbeat] = ()) -> None:
     """Any event is a sign of life."""
     for beat in heartbeats:
-        if not book.source.connection:
-            book.source.beat_seconds = beat.every
-    _alive(book, heartbeats[-1].boot if heartbeats else "")
+        if not ledger.source.connection:
+            ledger.source.beat_seconds = beat.every
+    _alive(ledger, heartbeats[-1].boot if heartbeats else "")
 
 
-def connected(book: Book, connection: str, boot: str) -> None:
-    book.source.connection, book.source.beat_seconds = connection, HELD_BEAT_SECONDS
-    _alive(book, boot)
+def connected(ledger: Ledger, connection: str, boot: str) -> None:
+    ledger.source.connection, ledger.source.beat_seconds = connection, HELD_BEAT_SECONDS
+    _alive(ledger, boot)
 
 
-def disconnected(book: Book, connection: str) -> None:
-    source = book.source
+def disconnected(ledger: Ledger, connection: str) -> None:
+    source = ledger.source
     if source.connection == connection:
         source.connection, source.beat_seconds = "", LOST_BEAT_SECONDS
         if not source.down_since:
-            expect_beat(book)
-        source.save()
+            expect_beat(ledger)
 
 
-def expect_beat(book: Book) -> None:
-    if seconds := book.source.beat_seconds:
-        book.source.due_at = book.now + timedelta(seconds=seconds * BEATS_MISSED)
+def expect_beat(ledger: Ledger) -> None:
+    if seconds := ledger.source.beat_seconds:
+        ledger.source.due_at = ledger.now + timedelta(seconds=seconds * BEATS_MISSED)
 
 
-def declare_down(book: Book) -> None:
-    source = book.source
-    source.down_since, source.due_at = book.now, None
-    source.save()
-    book.note(ActivityKind.SOURCE_DOWN, f"{source.name} is down")
-    for turn in book.open_turns(state__in=OPEN):
-        facts.interrupt(turn.facts, resume_by=None)
+def declare_down(ledger: Ledger) -> None:
+    source = ledger.source
+    source.down_since, source.due_at = ledger.now, None
+    ledger.add_activity(ActivityKind.SOURCE_DOWN, f"{source.name} is down")
+    for turn in ledger.open_turns():
+        folding.interrupt(turn.record, resume_by=None)
 
 
-def _alive(book: Book, boot: str) -> None:
-    source = book.source
+def _alive(ledger: Ledger, boot: str) -> None:
+    source = ledger.source
     restarted = bool(boot and source.boot) and boot != source.boot
     if restarted or source.down_since:
-        for turn in book.open_turns(state__in=OPEN):
+        for turn in ledger.open_turns():
             if boot and boot == source.boot:
-                facts.carry_on(turn.facts, book.now)  # the same process: it was only cut off from us
-            elif turn.facts.interrupted or not source.down_since:
-                facts.interrupt(turn.facts, book.now + RESUME_WITHIN)
+                folding.carry_on(turn.record, ledger.now)  # the same process: it was only cut off from us
+            elif turn.record.interrupted or not source.down_since:
+                folding.interrupt(turn.record, ledger.now + RESUME_WITHIN)
     if source.down_since:
-        book.note(ActivityKind.SOURCE_UP, f"{source.name} is back")
-    source.boot, source.heard_at, source.down_since = boot or source.boot, book.now, None
-    expect_beat(book)
-    db.update_rows([source])
+        ledger.add_activity(ActivityKind.SOURCE_UP, f"{source.name} is back")
+    source.boot, source.heard_at, source.down_since = boot or source.boot, ledger.now, None
+    expect_beat(ledger)

@@ -1,20 +1,20 @@
-"""Takes in a batch of events: drops the repeats, stores the rest, and sends each to the rows it concerns."""
+"""Takes in a batch of events: drops the repeats, checks the token's reach, and applies each to the rows it concerns."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from lifecycle import db
-from lifecycle.channel_settings import channels_at
-from lifecycle.core import events, facts, tools
-from lifecycle.core.facts import Facts
+from lifecycle import sql
+from lifecycle.core import events, folding, tools
+from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.states import ActivityKind
 from lifecycle.core.text import clip
-from lifecycle.ledger import deliveries, health, jobs, subagents
-from lifecycle.ledger.book import Book
-from lifecycle.models import Agent, Channel, Event, Message, Turn
-from lifecycle.models.turns import DEFAULT_AGENT
+from lifecycle.ledger import health, jobs, names, replies, subagents
+from lifecycle.ledger.ledger import Ledger
+from lifecycle.ledger.turn_keys import TurnKeys
+from lifecycle.models import Event, Message, Token, Turn
+from lifecycle.reach import BarredError, Reach
 
 REQUEST_KEPT = 2000
 
@@ -26,110 +26,115 @@ class Tally(NamedTuple):
     duplicates: int
 
 
-def record(book: Book, batch: Sequence[events.Event]) -> Tally:
-    fresh = _without_repeats(book, batch)
-    if batch:
-        health.hear(book, [event for event in fresh if isinstance(event, events.Heartbeat)])
-    _open_turns(book, fresh)
-    _learn_names(book, fresh)
-    rows, messages = [], []
-    for event in fresh:
-        now = book.tick()
+class Intake:
+    def __init__(self, ledger: Ledger, reach: Reach, *, skip_barred: bool) -> None:
+        self._ledger, self._reach, self._skip_barred = ledger, reach, skip_barred
+        self._messages: list[sql.Row] = []
+
+    def record(self, batch: Sequence[events.Event]) -> Tally:
+        ledger, fresh = self._ledger, self._without_repeats(batch)
+        duplicates, keys = len(batch) - len(fresh), TurnKeys(ledger, fresh)
+        if self._reach.token.is_limited:
+            fresh = self._within_reach(batch, fresh)
+        if batch:
+            health.hear(ledger, [event for event in fresh if isinstance(event, events.Heartbeat)])
+        keys.open_missing(fresh)
+        names.learn(ledger, fresh)
+        ledger.facts.load_named([(turn, event) for event in fresh if (turn := keys.get(getattr(event, "turn", "")))])
+        rows = [self._record_one(event, self._resolve(event, keys)) for event in fresh]
+        sql.insert_values(Event, ("source_id", "key", "turn_id", "type", "at", "data"), rows)
+        sql.insert_values(Message, ("turn_id", "key", "sender", "sender_name", "text", "heard_at"), self._messages)
+        return Tally(len(fresh), duplicates)
+
+    def _without_repeats(self, batch: Sequence[events.Event]) -> list[events.Event]:
+        fresh: dict[str, events.Event] = {}
+        for event in batch:
+            fresh.setdefault(event.id, event)
+        for (key,) in sql.fetch_values(Event, ("key",), source_id=self._ledger.source_id, key=list(fresh)):
+            del fresh[key]
+        return list(fresh.values())
+
+    def _within_reach(self, batch: Sequence[events.Event], fresh: list[events.Event]) -> list[events.Event]:
+        """An event must keep to the token's chats both in the chat that it names and in the turn that it names."""
+        homes = {turn.key: turn.chat for turn in self._ledger.turns}
+        named = [getattr(event, "chat", None) for event in fresh]
+        self._reach.expect(chat for chat in [*named, *homes.values()] if chat)
+        kept = []
+        for event, chat in zip(fresh, named, strict=True):
+            key = getattr(event, "turn", "")
+            if not (self._reach.covers(chat) and self._reach.covers(homes.get(key))):
+                if self._skip_barred:
+                    continue
+                raise BarredError(f"events[{batch.index(event)}].chat: this token may not use that account or channel.")
+            if isinstance(event, events.MessageReceived):
+                homes.setdefault(key, chat)
+            elif self._skip_barred and key and key not in homes:
+                continue  # its request was skipped
+            kept.append(event)
+        return kept
+
+    def _resolve(self, event: events.Event, keys: TurnKeys) -> Turn | None:
+        token = self._reach.token
+        if isinstance(event, events.MessageReceived):
+            turn = keys.for_request(event, may_add_chat=not token.is_limited)
+            if event.chat and not turn.platform and self._was_written_by_outsider(turn, event.chat):
+                turn = keys.start_afresh(turn, event)
+        elif isinstance(event, events.Outgoing) and event.turn:
+            turn = keys.for_reply(event)
+        elif found := keys.get(getattr(event, "turn", "")):
+            turn = found
+        else:
+            return None
+        if token.is_limited and not turn.platform and token.pk not in turn.record.early_tokens:
+            turn.record.early_tokens.append(token.pk)
+        return turn
+
+    def _was_written_by_outsider(self, turn: Turn, chat: Chat) -> bool:
+        """Whether a token that may not use this chat wrote to the turn before the turn had one."""
+        others = [pk for pk in turn.record.early_tokens if pk != self._reach.token.pk]
+        return not all(self._reach.for_token(token).covers(chat) for token in sql.fetch(Token, id=others))
+
+    def _record_one(self, event: events.Event, turn: Turn | None) -> sql.Row:
+        """Apply one event, and return its row."""
+        ledger, now = self._ledger, self._ledger.tick()
         data = event.model_dump(exclude=_OWN_COLUMNS, exclude_defaults=True)
-        turn = book.turns.get(getattr(event, "turn", ""))
-        failed_tool = _failed_tool(turn, event) if turn else None
         if isinstance(event, events.JobEvent):
-            jobs.record(book, event)
+            jobs.record(ledger, event)
         elif turn and not isinstance(event, events.Heartbeat):
             if isinstance(event, events.ToolStarted):
-                shown = book.settings(turn).command_text and turn.facts.asked_at is not None
+                shown = turn.is_asked and ledger.settings(turn).command_text
                 data["line"] = tools.summarise(event.name, event.title, event.args, command_text=shown)
-            elif isinstance(event, events.MessageReceived):
-                messages.append(_receive(book, turn, event))
-            _record_on_turn(book, turn, event, data.get("line", ""))
+            self._record_on_turn(turn, event, data.get("line", ""))
         if isinstance(event, events.Outgoing):
-            deliveries.record(book, turn, event)
-        stored = to_json(data).decode()
-        rows.append((book.source_id, event.id, turn and turn.pk, event.type, event.at or now, stored, failed_tool))
-    db.insert_rows(Event, ("source_id", "key", "turn_id", "type", "at", "data", "failed_tool"), rows)
-    db.insert_rows(Message, ("turn_id", "key", "sender", "sender_name", "text", "heard_at"), messages)
-    return Tally(len(fresh), len(batch) - len(fresh))
+            replies.record(ledger, turn, event)
+        turn_id = turn.pk if turn else None
+        return ledger.source_id, event.id, turn_id, event.type, event.at or now, to_json(data).decode()
 
+    def _record_on_turn(self, turn: Turn, event: events.Event, line: str) -> None:
+        assert isinstance(event, events.TurnEvent | events.Outgoing)
+        ledger, before = self._ledger, (turn.is_asked, turn.platform, turn.conversation)
+        if isinstance(event, events.MessageReceived):
+            self._receive(turn, event)
+        elif isinstance(event, events.Outgoing) and not turn.is_asked:
+            turn.agent = turn.agent or event.agent or None
+        ledger.facts.load_calls_ended_by(turn, event)
+        if isinstance(event, events.SubAgentSpawned | events.SubAgentFinished):
+            subagents.record(ledger, turn, event)
+        else:
+            folding.apply(ledger.facts.of(turn), event, ledger.now, line)
+        turn.conversation = event.conversation or turn.conversation
+        if (turn.is_asked, turn.platform, turn.conversation) != before:
+            replies.follow_turn(ledger, turn)
 
-def _without_repeats(book: Book, batch: Sequence[events.Event]) -> list[events.Event]:
-    fresh: dict[str, events.Event] = {}
-    for event in batch:
-        fresh.setdefault(event.id, event)
-    for stored in db.select(Event, "key", fresh, "source_id = %s", book.source_id):
-        del fresh[stored.key]
-    return list(fresh.values())
-
-
-def _failed_tool(turn: Turn, event: events.Event) -> str | None:
-    """The tool's name, if this event completes a call that failed. Its start and its finish come in either order."""
-    if isinstance(event, events.ToolFinished) and not event.ok:
-        call = turn.facts.calls.get(event.call)
-        return call.name if call and call.name and call.ok is None else None
-    if isinstance(event, events.ToolStarted):
-        call = turn.facts.calls.get(event.call)
-        return event.name if call and call.ok is False and not call.name else None
-    return None
-
-
-def _open_turns(book: Book, batch: Sequence[events.Event]) -> None:
-    """Any event can be the first that we hear of its turn."""
-    first_at = {key: event.at or book.now for event in reversed(batch) if (key := getattr(event, "turn", ""))}
-    book.keep(db.select(Turn, "key", first_at.keys() - book.turns.keys(), "source_id = %s", book.source_id))
-    new = [Turn(source_id=book.source_id, key=key, opened_at=book.now) for key in first_at if key not in book.turns]
-    for turn in book.keep(Turn.objects.bulk_create(new[::-1])):
-        turn.facts = Facts.begin(first_at[turn.key], book.now)
-        book.moved(turn)
-
-
-def _learn_names(book: Book, batch: Sequence[events.Event]) -> None:
-    """Channels and agents appear in the admin site by themselves."""
-    placed = [event for event in batch if isinstance(event, events.MessageReceived | events.Outgoing)]
-    chats = {(event.chat.platform, event.chat.channel): event.chat for event in placed if event.chat}
-    book.levels.fetch([*chats, *((turn.platform, turn.channel) for turn in book.turns.values())])
-    known, new = channels_at(chats), []
-    for (platform, key), chat in sorted(chats.items()):
-        row = known.get((platform, key))
-        if row is None:
-            new.append(Channel(platform=platform, key=key, name=chat.name, account=chat.account, ask_at=book.now))
-        elif not (row.described or row.ask_at):
-            Channel.objects.filter(pk=row.pk).update(name=chat.name or row.name, account=chat.account, ask_at=book.now)
-        elif chat.name and chat.name != row.name:
-            Channel.objects.filter(pk=row.pk).update(name=chat.name)
-        book.change.undescribed |= not (row and row.described)
-    Channel.objects.bulk_create(new, ignore_conflicts=True)
-    names = sorted({event.agent or DEFAULT_AGENT for event in placed if event.type == "message.received"})
-    Agent.objects.bulk_create([Agent(name=name) for name in names], ignore_conflicts=True)
-
-
-def _receive(book: Book, turn: Turn, event: events.MessageReceived) -> tuple[object, ...]:
-    asked_at = turn.facts.asked_at
-    if asked_at is None or (event.at and event.at < asked_at):
-        turn.request, turn.agent = clip(event.text, REQUEST_KEPT), event.agent or turn.agent
-    if event.chat and not turn.platform:
-        turn.move_to(event.chat)
-    if asked_at is None:
-        book.note(ActivityKind.TURN_STARTED, "Task started", event.text, turn=turn)
-    book.moved(turn)
-    return turn.pk, event.message, event.sender, event.sender_name, event.text, book.now
-
-
-def _record_on_turn(book: Book, turn: Turn, event: events.TurnEvent | events.Outgoing, line: str) -> None:
-    known = turn.facts
-    before = known.failures, known.work > 0
-    if isinstance(event, events.SubAgentSpawned | events.SubAgentFinished):
-        subagents.record(book, turn, event)
-    else:
-        facts.apply(known, event, book.now, line)
-    if (known.failures, known.work > 0) != before:
-        book.moved(turn)
-    renamed = bool(event.conversation) and event.conversation != turn.conversation
-    if renamed:
-        turn.conversation = event.conversation
-        book.moved(turn)
-    if renamed or isinstance(event, events.MessageReceived):
-        deliveries.follow_turn(book, turn)
+    def _receive(self, turn: Turn, request: events.MessageReceived) -> None:
+        ledger, asked_at = self._ledger, turn.record.asked_at
+        if asked_at is None:
+            turn.agent = request.agent or turn.agent or DEFAULT_AGENT
+            ledger.add_activity(ActivityKind.TURN_STARTED, "Task started", request.text, turn=turn)
+        if asked_at is None or (request.at and request.at < asked_at):
+            turn.request = clip(request.text, REQUEST_KEPT)
+        if request.chat and not turn.platform:
+            turn.move_to(request.chat)
+            turn.record.early_tokens.clear()
+        row = turn.pk, request.message, request.sender, request.sender_name, request.text, ledger.now
+        self._messages.append(row)

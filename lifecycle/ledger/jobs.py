@@ -15,7 +15,7 @@ from django.db.models import Min, Q, QuerySet
 from lifecycle.core import events
 from lifecycle.core.states import ActivityKind, JobState
 from lifecycle.core.text import duration
-from lifecycle.ledger.book import Book
+from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Job, JobRun
 
 # A run may take this long, or twice as long as the longest of its job's recent runs, and then the job's grace.
@@ -29,32 +29,32 @@ CATCH_UP = timedelta(seconds=15)
 _LATE_START_REPORT = timedelta(seconds=2)
 
 
-def record(book: Book, event: events.JobEvent) -> None:
-    job, _ = Job.objects.get_or_create(source_id=book.source_id, key=event.job, defaults={"name": event.job})
-    at = event.at or book.now
+def record(ledger: Ledger, event: events.JobEvent) -> None:
+    job, _ = Job.objects.get_or_create(source=ledger.source, key=event.job, defaults={"name": event.job})
+    at = event.at or ledger.now
     if isinstance(event, events.JobStarted):
-        _start(book, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
+        _start(ledger, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
     elif isinstance(event, events.JobFinished):
-        _finish(book, job, event, at)
+        _finish(ledger, job, event, at)
     elif job.defined_at is None or at >= job.defined_at:
         job.defined_at = at
-        _define(book, job, event)
-    _save(job, book.now)
+        _define(ledger, job, event)
+    _save(job, ledger.now)
 
 
-def miss(book: Book, job: Job) -> None:
+def miss(ledger: Ledger, job: Job) -> None:
     """Act on deadlines that have passed: fail the runs that never ended, and record those that never began."""
     was_running = _is_running(job)
-    for run in _open_runs(job).filter(deadline__lte=book.now):
-        _give_up(book, job, run)
+    for run in _open_runs(job).filter(deadline__lte=ledger.now):
+        _give_up(ledger, job, run)
     if not was_running:
-        _record_misses(book, job)
-    elif job.next_due and job.next_due <= book.now:
-        _expect_run(job, book.now)
-    _save(job, book.now)
+        _record_misses(ledger, job)
+    elif job.next_due and job.next_due <= ledger.now:
+        _expect_run(job, ledger.now)
+    _save(job, ledger.now)
 
 
-def _define(book: Book, job: Job, event: events.JobEvent) -> None:
+def _define(ledger: Ledger, job: Job, event: events.JobEvent) -> None:
     before = job.schedule, job.enabled, job.removed
     job.removed = not isinstance(event, events.JobScheduled)
     if isinstance(event, events.JobScheduled):
@@ -62,24 +62,24 @@ def _define(book: Book, job: Job, event: events.JobEvent) -> None:
         job.cron, job.tz, job.every, job.anchor = event.cron, event.schedule.tz, event.every, event.anchor
     # Agents announce their jobs again at every start, which must not hide a run that they missed.
     if (job.schedule, job.enabled, job.removed) != before:
-        _expect_run(job, book.now)
+        _expect_run(job, ledger.now)
 
 
-def _start(book: Book, job: Job, at: datetime, slack: timedelta) -> None:
+def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
     following = _reported_runs(job).filter(Q(at__gte=at) | Q(at__gte=at - slack, started_at=None)).last()
     if following and following.started_at is None:  # its end arrived first
         following.at = following.started_at = min(at, following.at)
         following.save()
         _withdraw_misses(job, following)
         return
-    run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, deadline=book.now + _run_limit(job))
+    run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, deadline=ledger.now + _run_limit(job))
     was_missed = _withdraw_misses(job, run)
     headline = f"{job.name} did start on time, and reported it late" if was_missed else f"{job.name} started"
-    book.note(ActivityKind.JOB_STARTED, headline, job=job)
-    _count_run(job, run, book.now, was_missed=was_missed)
+    ledger.add_activity(ActivityKind.JOB_STARTED, headline, job=job)
+    _count_run(job, run, ledger.now, was_missed=was_missed)
 
 
-def _finish(book: Book, job: Job, event: events.JobFinished, at: datetime) -> None:
+def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -> None:
     run = _unfinished_run(job, at) or JobRun(job=job, at=at)
     run.state, run.summary = JobState.OK if event.ok else JobState.FAILED, event.summary
     run.finished_at, run.deadline = at, None
@@ -90,13 +90,13 @@ def _finish(book: Book, job: Job, event: events.JobFinished, at: datetime) -> No
         previous = job.runs.filter(at__lte=run.at).exclude(pk=run.pk).exclude(state=JobState.RUNNING).first()
         how = "recovered" if previous and previous.state != JobState.OK else "finished"
         lost = ", but its message was not delivered" if run.delivery == "failed" else ""
-        book.note(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
+        ledger.add_activity(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
     else:
-        book.note(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
+        ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
     if run.started_at is None:
-        _count_run(job, run, book.now, was_missed=was_missed)
-    elif job.next_due and job.next_due <= book.now and (job.next_due <= at or not job.schedule.is_fixed):
-        _expect_run(job, book.now)  # it fell due during this run
+        _count_run(job, run, ledger.now, was_missed=was_missed)
+    elif job.next_due and job.next_due <= ledger.now and (job.next_due <= at or not job.schedule.is_fixed):
+        _expect_run(job, ledger.now)  # it fell due during this run
 
 
 def _unfinished_run(job: Job, end: datetime) -> JobRun | None:
@@ -113,17 +113,17 @@ def _run_limit(job: Job) -> timedelta:
     return max(RUN_LIMIT, 2 * max(lengths, default=timedelta(0))) + _grace(job)
 
 
-def _give_up(book: Book, job: Job, run: JobRun) -> None:
+def _give_up(ledger: Ledger, job: Job, run: JobRun) -> None:
     run.state, run.deadline = JobState.FAILED, None
-    run.summary = f"It had not reported its end after {duration(book.now - run.at)}."
+    run.summary = f"It had not reported its end after {duration(ledger.now - run.at)}."
     run.save()
     if not job.removed:
-        book.note(ActivityKind.JOB_FAILED, f"{job.name} did not finish", run.summary, job=job)
+        ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} did not finish", run.summary, job=job)
 
 
-def _record_misses(book: Book, job: Job) -> None:
+def _record_misses(ledger: Ledger, job: Job) -> None:
     """Add a missed run for each due time whose grace is over. Only the first in a row is announced."""
-    missed, cutoff = [], book.now - _grace(job)
+    missed, cutoff = [], ledger.now - _grace(job)
     while job.next_due and job.next_due <= cutoff:
         missed.append(JobRun(job=job, state=JobState.MISSED, at=job.next_due))
         _expect_run(job, job.next_due if len(missed) < MISSES_KEPT else cutoff)
@@ -132,7 +132,7 @@ def _record_misses(book: Book, job: Job) -> None:
     latest = job.runs.values_list("pk", "state")[:MISSES_KEPT]
     earlier = [pk for pk, _ in takewhile(lambda run: run[1] == JobState.MISSED, latest)]
     if not earlier:
-        book.note(ActivityKind.JOB_MISSED, f"{job.name} did not start when it was due", job=job)
+        ledger.add_activity(ActivityKind.JOB_MISSED, f"{job.name} did not start when it was due", job=job)
     job.runs.filter(pk__in=earlier[MISSES_KEPT - len(missed) :]).delete()
     JobRun.objects.bulk_create(missed)
 

@@ -1,81 +1,93 @@
-"""Judges a turn that was touched, and tells whoever should know if its state changed."""
+"""Judges each turn that a transaction touched, and tells whoever should know if its state changed."""
 
 from datetime import datetime
 
-from lifecycle.core import verdict, wording
-from lifecycle.core.facts import excuse_silence
-from lifecycle.core.states import OPEN, WORKING, ActivityKind, DeliveryKind, DeliveryState, TurnState
+from lifecycle.core import folding, verdict, wording
+from lifecycle.core.moments import earliest
+from lifecycle.core.states import OPEN, WORKING, ActivityKind, DeliveryKind, DeliveryState, Reason, TurnState
 from lifecycle.core.text import clip, duration
-from lifecycle.ledger import deliveries, subagents
-from lifecycle.ledger.book import Book
+from lifecycle.core.verdict import Verdict
+from lifecycle.ledger import notices, subagents
+from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Pulse, Turn
 
-_TIMEOUT_NOTICE = "timeout"
-_ALERTS: dict[str, ActivityKind] = {
+_WARNINGS: dict[str, ActivityKind] = {
     TurnState.TIMEOUT: ActivityKind.TURN_TIMEOUT,
     TurnState.ERROR: ActivityKind.TURN_ERROR,
     TurnState.UNDELIVERED: ActivityKind.TURN_UNDELIVERED,
 }
 
 
-def review(book: Book, turn: Turn) -> None:
-    judged = verdict.judge(turn.facts, book.settings(turn), book.now)
-    if judged.reason == "stalled" and turn.state in WORKING and Pulse.has_lapsed(book.now):
-        excuse_silence(turn.facts, book.now)
-        judged = verdict.judge(turn.facts, book.settings(turn), book.now)
-    deadlines = [judged.due]
-    if turn.facts.children:
-        running = len(turn.facts.running)
-        deadlines.append(subagents.watch(book, turn, judged))
-        if len(turn.facts.running) < running and judged.state in OPEN:
-            judged = verdict.judge(turn.facts, book.settings(turn), book.now)
+def review_all(ledger: Ledger) -> None:
+    ledger.save_deliveries()
+    ledger.facts.save()
+    ledger.facts.load_for_verdict(ledger.turns)
+    ledger.levels.fetch((turn.platform, turn.channel) for turn in ledger.turns)
+    for turn in ledger.turns:
+        _review(ledger, turn)
+
+
+def _review(ledger: Ledger, turn: Turn) -> None:
+    record, judged = turn.record, _judge(ledger, turn)
+    subagents_due = None
+    if running := record.subagents_running:
+        subagents_due = subagents.watch(ledger, turn, judged)
+        if record.subagents_running < running and judged.state in OPEN:
+            judged = _judge(ledger, turn)
     previous = turn.state
-    if (judged.state, judged.reason) != (turn.state, turn.reason):
-        turn.state, turn.reason = judged.state, judged.reason
-        book.moved(turn)
-    if turn.facts.first_at < turn.opened_at:
-        turn.opened_at = turn.facts.first_at
-        book.moved(turn)
+    turn.state, turn.reason, turn.opened_at = judged.state, judged.reason, min(turn.opened_at, record.first_at)
     if turn.state != previous:
-        turn.closed_at = None if turn.is_open else _closing_time(book, turn)
-        _announce(book, turn, previous)
-    if turn.state == TurnState.ERROR:
-        deadlines.append(_tell_of_error(book, turn))
-    turn.due_at = min(filter(None, deadlines), default=None)
+        turn.closed_at = None if turn.is_open else _closing_time(ledger, turn)
+        _announce(ledger, turn, previous, judged)
+    error_due = _tell_of_error(ledger, turn) if turn.state == TurnState.ERROR else None
+    turn.due_at = earliest(judged.due, subagents_due, error_due)
 
 
-def _closing_time(book: Book, turn: Turn) -> datetime:
+def _judge(ledger: Ledger, turn: Turn) -> Verdict:
+    facts, settings = ledger.facts.of(turn), ledger.settings(turn)
+    folding.time_approval(facts, ledger.now)
+    judged = verdict.judge(facts, settings, ledger.now)
+    if judged.reason == Reason.STALLED and turn.state in WORKING and Pulse.has_lapsed(ledger.now):
+        folding.excuse_silence(turn.record, ledger.now)
+        return verdict.judge(facts, settings, ledger.now)
+    return judged
+
+
+def _closing_time(ledger: Ledger, turn: Turn) -> datetime:
     """On the same clock as `opened_at`, so that a backlog resent late does not make the turn look slow."""
-    facts = turn.facts
-    return max(turn.opened_at, min(book.now, facts.last_at + (book.now - verdict.last_heard(facts))))
+    record = turn.record
+    return max(turn.opened_at, min(ledger.now, record.last_at + (ledger.now - record.last_heard)))
 
 
-def _announce(book: Book, turn: Turn, previous: str) -> None:
+def _announce(ledger: Ledger, turn: Turn, previous: str, judged: Verdict) -> None:
     if previous == TurnState.TIMEOUT:
-        deliveries.withdraw(turn, _TIMEOUT_NOTICE)
+        notices.withdraw(ledger, turn, "timeout")
     if previous == TurnState.TIMEOUT and turn.state in WORKING | {TurnState.RESPONDED}:
-        book.note(ActivityKind.TURN_RECOVERED, "The agent is responding again", turn.request, turn=turn)
+        ledger.add_activity(ActivityKind.TURN_RECOVERED, "The agent is responding again", turn.request, turn=turn)
     if turn.state == TurnState.RESPONDED and turn.closed_at:
         took = duration(turn.closed_at - turn.opened_at)
-        book.note(ActivityKind.TURN_RESPONDED, f"Answered in {took}", turn.request, turn=turn)
-    elif kind := _ALERTS.get(turn.state):
-        cause = wording.cause(turn.facts, turn.state, turn.reason)
-        book.note(kind, turn.explanation.removesuffix(" Please ask again."), cause or turn.request, turn=turn)
-    if turn.state == TurnState.TIMEOUT and book.settings(turn).notify_timeout:
-        deliveries.notify(book, turn, f"⚠️ {turn.explanation}", key=_TIMEOUT_NOTICE)
+        ledger.add_activity(ActivityKind.TURN_RESPONDED, f"Answered in {took}", turn.request, turn=turn)
+    elif kind := _WARNINGS.get(turn.state):
+        ledger.facts.load_for_display([turn])
+        cause = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
+        lost = ledger.find_deliveries(id=judged.reply.id)[0] if judged.reply else None
+        headline = turn.explanation.removesuffix(" Please ask again.")
+        ledger.add_activity(kind, headline, cause or turn.request, turn=turn, delivery=lost)
+    if turn.state == TurnState.TIMEOUT:
+        notices.notify(ledger, turn, f"⚠️ {turn.explanation}", key="timeout")
 
 
-def _tell_of_error(book: Book, turn: Turn) -> datetime | None:
-    """The asker gets one message: the agent's own if it comes in time, or else ours. Returns how long we wait."""
-    facts = turn.facts
-    if facts.error_told or facts.asked_at is None or turn.reason == "abandoned":
+def _tell_of_error(ledger: Ledger, turn: Turn) -> datetime | None:
+    """Give the asker one message: the agent's own if it comes in time, or else ours. Return how long we wait."""
+    facts, record = ledger.facts.of(turn), turn.record
+    if record.error_told or not turn.is_asked or turn.reason == Reason.ABANDONED:
         return None
-    own = [a.state for a in facts.answers.values() if a.kind == DeliveryKind.ERROR and a.at >= facts.reopened_at]
+    own = [reply.state for reply in facts.replies_since_reopening if reply.kind == DeliveryKind.ERROR]
     if any(state not in (DeliveryState.FAILED, DeliveryState.WITHHELD) for state in own):
         return None
-    if book.now < (last_chance := facts.finish_heard + verdict.REPLY_GRACE):
-        return last_chance
-    facts.error_told = True
+    if record.finish_heard and ledger.now < record.finish_heard + verdict.REPLY_GRACE:
+        return record.finish_heard + verdict.REPLY_GRACE
+    record.error_told = True
     cause = clip(wording.cause(facts, turn.state, turn.reason), 500)
-    deliveries.notify(book, turn, f"⚠️ {turn.explanation}\n{cause}".strip())
+    notices.notify(ledger, turn, f"⚠️ {turn.explanation}\n{cause}".strip())
     return None

@@ -1,72 +1,83 @@
-"""Sub-agents: their rows for the API, and the news of their start and end."""
+"""Sub-agents: the news of their start and end, and the watch on those that fall silent."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from lifecycle.core import events, facts, verdict
-from lifecycle.core.states import OPEN, ActivityKind
+from lifecycle.core import events, folding, verdict
+from lifecycle.core.facts import SubAgentFacts
+from lifecycle.core.moments import earliest
+from lifecycle.core.states import OPEN, ActivityKind, Reason, SubAgentState
 from lifecycle.core.text import clip, one_line
 from lifecycle.core.verdict import Verdict
-from lifecycle.ledger import deliveries
-from lifecycle.ledger.book import Book
-from lifecycle.models import SubAgent, Turn
+from lifecycle.ledger import notices
+from lifecycle.ledger.ledger import Ledger
+from lifecycle.models import Turn
+
+AT_ONCE = 100
 
 
-def record(book: Book, turn: Turn, event: events.SubAgentSpawned | events.SubAgentFinished) -> None:
-    known = turn.facts.children.get(event.subagent)
-    was_spawned, had_ended = (known.task is not None, known.ok is not None) if known else (False, False)
-    facts.apply(turn.facts, event, book.now)
+def record(ledger: Ledger, turn: Turn, event: events.SubAgentSpawned | events.SubAgentFinished) -> None:
+    facts = ledger.facts.of(turn)
+    known = facts.subagents.get(event.subagent)
+    was_spawned = known is not None and known.task is not None
+    had_reported = known is not None and known.ended_at is not None and not known.given_up
+    folding.apply(facts, event, ledger.now)
     if isinstance(event, events.SubAgentSpawned) and not was_spawned:
-        book.note(ActivityKind.SUBAGENT_SPAWNED, "Sub-agent spawned", event.task, turn=turn)
-    if isinstance(event, events.SubAgentFinished) and not had_ended:
-        _announce_end(book, turn, event.subagent)
-    _save(book, turn, event.subagent)
+        ledger.add_activity(ActivityKind.SUBAGENT_SPAWNED, "Sub-agent spawned", event.task, turn=turn)
+    if isinstance(event, events.SubAgentFinished) and not had_reported:
+        _announce_end(ledger, turn, facts.subagents[event.subagent])
 
 
-def watch(book: Book, turn: Turn, judged: Verdict) -> datetime | None:
-    """Notice the sub-agents that have gone quiet or will never report, and return when to look again."""
-    known, deadlines = turn.facts, []
-    quiet_at = verdict.quiet_deadlines(known, book.settings(turn), judged)
-    for key, child in known.running.items():
-        give_up = child.heard + verdict.ABANDON_AFTER
-        if judged.state not in OPEN:  # nobody is waiting for it any more
-            give_up = book.now if judged.reason in ("interrupted", "abandoned") else quiet_at.pop(key, book.now)
-        if book.now >= give_up:
-            facts.end_child(known, key, book.now, book.now, ok=False, summary="It never reported back.")
-            book.note(ActivityKind.SUBAGENT_FAILED, "Sub-agent never reported back", child.task or "", turn=turn)
-            _save(book, turn, key)
-        elif key in quiet_at and book.now >= quiet_at[key]:
-            child.quiet = True
-            book.note(ActivityKind.SUBAGENT_STALLED, "A sub-agent has gone quiet", child.task or "", turn=turn)
-            _save(book, turn, key)
-            deadlines.append(give_up)
-        else:
-            deadlines.append(quiet_at.get(key, give_up))
-    quiet = [key for key, child in known.children.items() if child.quiet]
-    SubAgent.objects.filter(turn=turn, quiet=True).exclude(key__in=quiet).update(quiet=False)
-    return min(deadlines, default=None)
+def watch(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
+    """Act on the sub-agents that have gone quiet or will never report, and return when to look again."""
+    facts = ledger.facts.of(turn)
+    while True:
+        deadlines = {each.key: _deadline(ledger, turn, each, judged) for each in facts.running_subagents}
+        late = [facts.subagents[key] for key, deadline in deadlines.items() if deadline <= ledger.now]
+        if not late:
+            return earliest(*deadlines.values())
+        for subagent in late:
+            if judged.state not in OPEN or ledger.now >= verdict.abandon_deadline(turn.record, subagent):
+                _give_up_on(ledger, turn, subagent)
+            else:
+                _mark_quiet(ledger, turn, subagent)
+        ledger.facts.save()
+        ledger.facts.load_quietest(turn, AT_ONCE)
 
 
-def _announce_end(book: Book, turn: Turn, key: str) -> None:
-    child = turn.facts.children[key]
-    kind = ActivityKind.SUBAGENT_COMPLETED if child.ok else ActivityKind.SUBAGENT_FAILED
-    headline, task = f"Sub-agent {child.state}", one_line(child.task or "", 80)
-    book.note(kind, headline, " — ".join(filter(None, [task, child.summary])), turn=turn)
-    if book.settings(turn).notify_subagents:
-        title = f"{headline}: {task}" if task else headline
-        deliveries.notify(book, turn, f"{'' if child.ok else '⚠️ '}{title}\n{clip(child.summary, 1500)}".strip())
+def _deadline(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, judged: Verdict) -> datetime:
+    if judged.reason in (Reason.INTERRUPTED, Reason.ABANDONED):
+        return ledger.now
+    quiet_at = verdict.quiet_deadline(turn.record, subagent, ledger.settings(turn))
+    if judged.state not in OPEN:  # nobody is waiting for it any more
+        return quiet_at
+    abandon_at = verdict.abandon_deadline(turn.record, subagent)
+    silence_is_explained = turn.record.interrupted or ledger.facts.of(turn).waiting == Reason.APPROVAL
+    if silence_is_explained:
+        return max(abandon_at, judged.due or abandon_at)
+    return abandon_at if subagent.quiet else min(quiet_at, abandon_at)
 
 
-def _save(book: Book, turn: Turn, key: str) -> None:
-    child = turn.facts.children[key]
-    values = {
-        "parent": child.parent,
-        "task": child.task or "",
-        "state": child.state,
-        "quiet": child.quiet,
-        "summary": child.summary,
-        "spawned_at": child.at,
-        "ended_at": child.ended_at,
-    }
-    row = SubAgent(turn=turn, key=key, **values)
-    SubAgent.objects.bulk_create([row], update_conflicts=True, unique_fields=["turn", "key"], update_fields=values)
-    book.moved(turn)
+def _mark_quiet(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:
+    settings = ledger.settings(turn)
+    whole_turn = verdict.stall_deadline(ledger.facts.of(turn), settings)
+    subagent.quiet = True
+    # If the whole turn is about to stall, that news says enough.
+    if whole_turn and whole_turn - ledger.now >= timedelta(seconds=settings.stall_seconds / 2):
+        ledger.add_activity(ActivityKind.SUBAGENT_STALLED, "A sub-agent has gone quiet", subagent.task or "", turn=turn)
+
+
+def _give_up_on(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:
+    ledger.facts.load_running_calls(turn, subagent.key)
+    folding.give_up_on(ledger.facts.of(turn), subagent, ledger.now)
+    ledger.add_activity(ActivityKind.SUBAGENT_FAILED, "Sub-agent never reported back", subagent.task or "", turn=turn)
+
+
+def _announce_end(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:
+    failed = subagent.state == SubAgentState.FAILED
+    kind = ActivityKind.SUBAGENT_FAILED if failed else ActivityKind.SUBAGENT_COMPLETED
+    headline, task = f"Sub-agent {subagent.state}", one_line(subagent.task or "", 80)
+    ledger.add_activity(kind, headline, " — ".join(filter(None, [task, subagent.summary])), turn=turn)
+    title = f"{headline}: {task}" if task else headline
+    if failed:
+        title = f"⚠️ {title}"
+    notices.notify(ledger, turn, f"{title}\n{clip(subagent.summary, 1500)}".strip(), key="subagent")

@@ -1,23 +1,27 @@
 from lifecycle.models.activity import Activity
-from lifecycle.models.deliveries import Delivery
+from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
 from lifecycle.models.jobs import Job, JobRun
-from lifecycle.models.setup import Agent, Channel, Memo, Pulse, Scope, Source, Token
-from lifecycle.models.turns import Event, Message, SubAgent, Turn
+from lifecycle.models.setup import Agent, Channel, Pulse, Scope, Source, Token, TranslatorState
+from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
 
 __all__ = [
     "Activity",
     "Agent",
     "Channel",
     "Delivery",
+    "DeliveryAttempt",
+    "DeliveryPart",
+    "DeliveryText",
     "Event",
     "Job",
     "JobRun",
-    "Memo",
     "Message",
     "Pulse",
     "Scope",
     "Source",
     "SubAgent",
     "Token",
+    "ToolCall",
+    "TranslatorState",
     "Turn",
 ]

@@ -2,6 +2,7 @@ from django.db import models
 
 from lifecycle.core.states import WARNINGS, ActivityKind
 from lifecycle.models.common import choices
+from lifecycle.models.deliveries import Delivery
 from lifecycle.models.jobs import Job
 from lifecycle.models.setup import Source
 from lifecycle.models.turns import Turn
@@ -13,9 +14,10 @@ class Activity(models.Model):
     kind = models.CharField(max_length=20, choices=choices(ActivityKind))
     at = models.DateTimeField(db_index=True)
     headline = models.TextField()  # safe to show in any activity channel
-    detail = models.TextField(blank=True)  # quotes the turn's chat
+    detail = models.TextField(blank=True)  # quotes the chat of its turn or its delivery
     source = models.ForeignKey(Source, models.PROTECT, null=True, blank=True, db_index=False)
     turn = models.ForeignKey(Turn, models.CASCADE, null=True, blank=True, related_name="activity")
+    delivery = models.ForeignKey(Delivery, models.CASCADE, null=True, blank=True, related_name="activity")
     job = models.ForeignKey(Job, models.CASCADE, null=True, blank=True, related_name="activity")
 
     class Meta:

@@ -1,8 +1,12 @@
+import secrets
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from django.db import models
 
 from lifecycle.core.events import Chat
+
+LEASE = timedelta(seconds=6)
 
 
 def choices(names: type[StrEnum]) -> list[tuple[str, str]]:
@@ -32,6 +36,35 @@ class InChat(models.Model):
     def chat(self) -> Chat | None:
         return Chat(**{name: getattr(self, name) for name in self.CHAT_FIELDS}) if self.platform else None
 
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.platform, self.channel, self.thread
+
     def move_to(self, chat: Chat) -> None:
         for name in self.CHAT_FIELDS:
             setattr(self, name, getattr(chat, name))
+
+
+class Leased(models.Model):
+    """A row of background work. While a worker holds it, `due_at` is the end of the lease.
+
+    So the rows of a worker that has died simply fall due again.
+    """
+
+    due_at = models.DateTimeField(null=True, blank=True, editable=False)
+    holder = models.CharField(max_length=25, blank=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def is_due(self, now: datetime) -> bool:
+        return self.due_at is not None and self.due_at <= now
+
+    def is_held(self, now: datetime) -> bool:
+        return bool(self.holder) and not self.is_due(now)
+
+    def claim(self, now: datetime) -> None:
+        self.holder, self.due_at = secrets.token_hex(8), now + LEASE
+
+    def release(self, due_at: datetime | None) -> None:
+        self.holder, self.due_at = "", due_at

@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 
 from django.db import models
 
-from lifecycle import clock, db
-from lifecycle.core.events import Chat
-from lifecycle.models.common import where_set
+from lifecycle import clock, sql
+from lifecycle.models.common import Leased, where_set
 
 DEAF_AFTER = timedelta(seconds=3)
 
@@ -64,7 +63,7 @@ class Token(models.Model):
 
     @classmethod
     def find(cls, secret: str) -> "Token | None":
-        return next(iter(db.select(cls, "digest", [_digest(secret)], "revoked_at IS NULL")), None)
+        return next(iter(sql.fetch(cls, digest=_digest(secret), revoked_at=None)), None)
 
     def generate(self) -> str:
         secret = f"ocw_{secrets.token_hex(24)}"
@@ -77,15 +76,6 @@ class Token(models.Model):
 
     def grants(self, scope: str) -> bool:
         return self.scope in (scope, Scope.ADMIN)
-
-    def reaches_channel(self, channel: str) -> bool:
-        return not self.channels or channel in map(str, self.channels)
-
-    def reaches_account(self, account: str) -> bool:
-        return not self.accounts or (account or "default") in self.accounts
-
-    def reaches(self, chat: Chat) -> bool:
-        return self.reaches_channel(chat.channel) and self.reaches_account(chat.account)
 
 
 def _digest(secret: str) -> str:
@@ -106,27 +96,32 @@ class Agent(models.Model):
         return self.name
 
 
-class Channel(models.Model):
-    """One level of settings. A row with no key stands for its platform, and one with neither for the defaults."""
+class Channel(Leased):
+    """One level of settings. A row with no key stands for its platform, and one with neither for the defaults.
+
+    A channel is due while we want to look it up on its platform, which tells us its name and its parent.
+    """
 
     platform = models.CharField(max_length=40, blank=True)
     key = models.CharField("channel id", max_length=255, blank=True)
     name = models.CharField(max_length=255, blank=True)
-    parent = models.CharField(max_length=255, blank=True, help_text="For a thread, its channel's id.")
-    account = models.CharField(max_length=255, blank=True, editable=False)  # a bot that can see it
-    described = models.BooleanField(default=False, editable=False)  # its platform has told its name and parent
-    ask_at = models.DateTimeField(null=True, blank=True, editable=False)  # since when we have wanted to ask
     overrides = models.JSONField(default=dict, blank=True)
+    # For a thread, its channel's id. Empty for any other chat, and null until we know.
+    parent = models.CharField(max_length=255, null=True, editable=False)  # noqa: DJ001
+    direct = models.BooleanField(default=False, editable=False)
+    account = models.CharField(max_length=255, blank=True, editable=False)  # a bot that can see it
+    lookup_since = models.DateTimeField(null=True, editable=False)
+    lookup_error = models.TextField(blank=True, editable=False)  # why we gave up
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["key", "platform"], name="one_row_per_channel"),)
-        indexes = (where_set("ask_at", "channels_to_describe"),)
+        indexes = (where_set("due_at", "channels_due"),)
 
     def __str__(self) -> str:
         return self.name or self.key or self.platform or "Defaults"
 
 
-class Memo(models.Model):
+class TranslatorState(models.Model):
     """What a source's translator must remember between requests. Written under the source's lock."""
 
     source = models.ForeignKey(Source, models.CASCADE, db_index=False)

@@ -1,41 +1,36 @@
-"""A request and everything that followed from it."""
+"""A request and everything that followed from it. `lifecycle.core.facts` explains the two clocks."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 from django.db import models
 from pydantic import TypeAdapter
 
 from lifecycle.core import wording
-from lifecycle.core.events import Chat
-from lifecycle.core.events import Event as Incoming
-from lifecycle.core.facts import Facts
-from lifecycle.core.states import OPEN, SubAgentState, TurnState
+from lifecycle.core.facts import TurnRecord
+from lifecycle.core.states import OPEN, SubAgentState, ToolCallState, TurnState
 from lifecycle.models.common import InChat, choices, where_set
 from lifecycle.models.setup import Source
 
-DEFAULT_AGENT = "main"
-
-_FACTS = TypeAdapter(Facts)
+_RECORD = TypeAdapter(TurnRecord)
 
 
 class Turn(InChat):
-    """`record` holds the facts. The other columns are read off it, for lists and filters."""
+    """`record` holds what is known. The state, the counts and the times are read off it, for lists and filters."""
 
     source = models.ForeignKey(Source, models.PROTECT, db_index=False)
     key = models.CharField(max_length=255)
-    agent = models.CharField(max_length=255, default=DEFAULT_AGENT)
+    agent = models.CharField(max_length=255, null=True)  # noqa: DJ001  # null until we know
     conversation = models.CharField(max_length=255, blank=True)
     request = models.TextField(blank=True)  # the start of the first message; `messages` has them whole
-    record = models.TextField()
+    record_json = models.TextField()
     state = models.CharField(max_length=12, choices=choices(TurnState), default=TurnState.RECEIVED.value)
     reason = models.CharField(max_length=20, blank=True)
     thoughts = models.PositiveIntegerField(default=0)
     tool_calls = models.PositiveIntegerField(default=0)
     opened_at = models.DateTimeField(db_index=True)
     closed_at = models.DateTimeField(null=True, blank=True)
-    due_at = models.DateTimeField(null=True, blank=True)
-    unseen = models.BooleanField(default=False)  # changed since the chat was last compared with it
+    due_at = models.DateTimeField(null=True, blank=True)  # when time alone could next change its state
+    needs_reconcile = models.BooleanField(default=False)  # changed since the chat was last compared with it
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_turn_per_key"),)
@@ -47,34 +42,33 @@ class Turn(InChat):
             models.Index(
                 fields=["state", "opened_at", "closed_at", "agent", "platform", "channel"], name="turns_over_time"
             ),
-            models.Index(fields=["id"], condition=models.Q(unseen=True), name="turns_unseen"),
+            models.Index(fields=["id"], condition=models.Q(needs_reconcile=True), name="turns_to_reconcile"),
             where_set("due_at", "turns_due"),
         )
 
     def __str__(self) -> str:
         return f"Turn {self.pk}"
 
-    @classmethod
-    def chats_of(cls, source_id: int, batch: Iterable[Incoming]) -> dict[str, Chat | None]:
-        """By key, the chat of each stored turn that these events name."""
-        keys = {getattr(event, "turn", "") for event in batch}
-        return {turn.key: turn.chat for turn in cls.objects.filter(source=source_id, key__in=keys)}
-
     @cached_property
-    def facts(self) -> Facts:
-        return _FACTS.validate_json(self.record)
+    def record(self) -> TurnRecord:
+        return _RECORD.validate_json(self.record_json)
 
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
 
     @property
+    def is_asked(self) -> bool:
+        """Whether its request has come. Until then, we do not know its chat."""
+        return self.record.asked_at is not None
+
+    @property
     def explanation(self) -> str:
         return wording.explain(self.state, self.reason)
 
-    def store_facts(self) -> None:
-        self.record = _FACTS.dump_json(self.facts, exclude_defaults=True).decode()
-        self.thoughts, self.tool_calls = self.facts.thoughts, self.facts.tool_calls
+    def store_record(self) -> None:
+        self.record_json = _RECORD.dump_json(self.record, exclude_defaults=True).decode()
+        self.thoughts, self.tool_calls = self.record.thoughts, self.record.tool_calls
 
 
 class Message(models.Model):
@@ -100,38 +94,70 @@ class Event(models.Model):
     type = models.CharField(max_length=20)
     at = models.DateTimeField()
     data = models.JSONField()
-    # The tool's name, on whichever of a failed call's two events came last.
-    failed_tool = models.CharField(max_length=255, null=True, blank=True)  # noqa: DJ001
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["source", "key"], name="one_event_per_key"),)
-        indexes = (
-            models.Index(fields=["turn", "at"], name="events_by_turn"),
-            models.Index(
-                fields=["at", "failed_tool", "turn"],
-                condition=models.Q(failed_tool__isnull=False),
-                name="tool_failures",
-            ),
-        )
+        indexes = (models.Index(fields=["turn", "at"], name="events_by_turn"),)
 
     def __str__(self) -> str:
         return self.type
 
 
+class ToolCall(models.Model):
+    """The stored form of `CallFacts`."""
+
+    turn = models.ForeignKey(Turn, models.CASCADE, related_name="calls", db_index=False)
+    key = models.CharField(max_length=255)
+    state = models.CharField(max_length=10, choices=choices(ToolCallState))
+    name = models.CharField(max_length=255, null=True)  # noqa: DJ001
+    line = models.TextField(blank=True)
+    is_shown = models.BooleanField(default=False)  # it has a line
+    subagent = models.CharField(max_length=255, blank=True)
+    started_at = models.DateTimeField(null=True)
+    start_heard = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["turn", "key"], name="one_call_per_key"),)
+        indexes = (
+            models.Index(fields=["turn", "is_shown", "started_at"], name="calls_by_start"),
+            models.Index(fields=["turn", "state", "subagent"], name="calls_by_state"),
+            models.Index(
+                fields=["ended_at", "name", "turn"], condition=models.Q(state="failed"), name="calls_that_failed"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.name or self.key
+
+
 class SubAgent(models.Model):
+    """The stored form of `SubAgentFacts`."""
+
     turn = models.ForeignKey(Turn, models.CASCADE, related_name="subagents", db_index=False)
     key = models.CharField(max_length=255)
     parent = models.CharField(max_length=255, blank=True)  # another sub-agent's key
-    task = models.TextField(blank=True)
-    state = models.CharField(max_length=10, choices=choices(SubAgentState))
+    task = models.TextField(null=True)  # noqa: DJ001
+    state = models.CharField(max_length=12, choices=choices(SubAgentState))
     quiet = models.BooleanField(default=False)
     summary = models.TextField(blank=True)
     spawned_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True, blank=True)
+    given_up = models.BooleanField(default=False)
+    doing = models.CharField(max_length=10, blank=True)
+    heard = models.DateTimeField()
+    worked_at = models.DateTimeField(null=True)
+    waiting_on = models.CharField(max_length=10, blank=True)
+    waiting_at = models.DateTimeField(null=True)
+    running_calls = models.PositiveIntegerField(default=0)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["turn", "key"], name="one_subagent_per_key"),)
-        indexes = (models.Index(fields=["state", "id"], name="subagents_by_state"),)
+        indexes = (
+            models.Index(fields=["state", "id"], name="subagents_by_state"),
+            models.Index(fields=["turn", "state", "spawned_at"], name="subagents_by_turn"),
+            models.Index(fields=["turn", "doing", "heard"], name="subagents_by_silence"),
+        )
 
     def __str__(self) -> str:
-        return self.task
+        return self.task or self.key

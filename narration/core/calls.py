@@ -63,6 +63,23 @@ class Posted:
     nonce: str = ""  # where the platform keeps it
 
 
+@dataclass(frozen=True, slots=True)
+class Sent:
+    message_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    posted: list[Posted] | None  # None if the platform cannot say
+
+
+class Done:
+    """The result of a call that returns nothing."""
+
+
+CallResult = Sent | History | Done | PlatformError
+
+
 def backoff(failing_for: timedelta) -> timedelta:
     """Quick at first, when a fault is most likely to be a blip."""
     seconds = failing_for.total_seconds()

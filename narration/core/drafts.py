@@ -6,16 +6,17 @@ from enum import Enum, auto
 from itertools import groupby
 
 from lifecycle.core import wording
-from lifecycle.core.facts import Call, Child, Facts
+from lifecycle.core.facts import CALLS_SHOWN, SUBAGENTS_SHOWN, CallFacts, SubAgentFacts, TurnFacts
 from lifecycle.core.settings import Settings
-from lifecycle.core.states import OPEN, TROUBLED, DeliveryState, TurnState
+from lifecycle.core.states import OPEN, TROUBLED, DeliveryState, Reason, SubAgentState, ToolCallState, TurnState
 from lifecycle.core.text import duration, one_line
 from narration.core.markup import escape
 
 APPEARS_AFTER = timedelta(seconds=1.5)
 SLOW_CALL = timedelta(seconds=30)
 TOOL_LINES = 5
-SUBAGENT_LINES = 5
+
+_CALL_ENDINGS: dict[str, str] = {ToolCallState.FAILED: " (failed)", ToolCallState.DENIED: " (denied)"}
 
 
 class Presence(Enum):
@@ -38,86 +39,123 @@ class Wanted:
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class TurnSnapshot:
     """All that decides what the chat shows for one turn."""
 
-    facts: Facts
+    facts: TurnFacts
     state: str
     reason: str
     settings: Settings
     narration: str = ""  # empty when the draft should fall back to tool lines
 
 
-def wanted(scene: Scene, now: datetime) -> Wanted:
-    facts, explanation = scene.facts, wording.explain(scene.state, scene.reason)
-    if not scene.settings.progress:
+def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:
+    facts, explanation = turn.facts, wording.explain(turn.state, turn.reason)
+    if not turn.settings.progress:
         return Wanted(Presence.REMOVED)
-    if scene.state == TurnState.TIMEOUT:
-        last_step = [f"Last step: {line}" for line in tool_lines(facts)[-1:] if not facts.children]
-        return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", *last_step, *subagent_lines(facts, quiet=True)))
-    if scene.state in TROUBLED:
+    if turn.state == TurnState.TIMEOUT:
+        return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", _last_step(facts), *subagent_lines(facts)))
+    if (turn.state, turn.reason) == (TurnState.ERROR, Reason.FAILED):
+        # A message of its own gives the error, and the draft stays as the record of the work.
+        return Wanted(Presence.KEPT, _lines("Stopped before it finished.", *subagent_lines(facts), *_steps(facts)))
+    if turn.state in TROUBLED:
         return Wanted(Presence.KEPT, _lines(f"⚠️ {explanation}"))
     last_word = facts.last_word
-    if scene.state not in OPEN or (last_word and last_word.state == DeliveryState.DELIVERED):
+    if turn.state not in OPEN or (last_word and last_word.state == DeliveryState.DELIVERED):
         return Wanted(Presence.REMOVED)
-    if any(answer.state == DeliveryState.PENDING and answer.reason for answer in facts.answers.values()):
+    if any(reply.is_held_up for reply in facts.replies):
         retrying = "The answer is ready, but the chat is not taking it yet. Still trying."
-        return Wanted(Presence.KEPT, _lines(scene.settings.label, retrying))
-    if facts.has_concluded or scene.reason in ("finishing", "delivering"):
+        return Wanted(Presence.KEPT, _lines(turn.settings.label, retrying))
+    if facts.record.has_concluded or turn.reason in (Reason.FINISHING, Reason.DELIVERING):
         return Wanted(Presence.FROZEN)
-    return _working(scene, explanation, now)
+    return _working(turn, explanation, now)
 
 
-def tool_lines(facts: Facts) -> list[str]:
+def tool_lines(facts: TurnFacts) -> list[str]:
     """The latest calls, oldest first, with repeats collapsed."""
-    calls = sorted((call for call in facts.calls.values() if call.line), key=lambda call: call.at)
-    lines = []
-    for (line, failed), repeats in groupby(calls, lambda call: (call.line, call.ok is False)):
-        times = sum(call.times for call in repeats)
-        lines.append(f"{line}{f' ×{times}' * (times > 1)}{' (failed)' * failed}")
+    calls = _in_order(facts)[-CALLS_SHOWN:]
+    lines: list[str] = []
+    for (line, ending), repeats in groupby(calls, lambda call: (call.line, _CALL_ENDINGS.get(call.state, ""))):
+        times = len(list(repeats))
+        if times > 1:
+            may_be_more = not lines and len(calls) == CALLS_SHOWN
+            line += f" ×{times}+" if may_be_more else f" ×{times}"
+        lines.append(line + ending)
     return lines
 
 
-def subagent_lines(facts: Facts, *, quiet: bool = False) -> list[str]:
-    children = [child for child in facts.children.values() if child.task is not None]
-    if not children:
+def listed_subagents(facts: TurnFacts, most: int = SUBAGENTS_SHOWN) -> list[SubAgentFacts]:
+    """The first few that were spawned, with those that are still running before the rest."""
+    spawned = [subagent for subagent in facts.subagents.values() if subagent.task is not None]
+    return sorted(spawned, key=lambda subagent: (not subagent.is_running, subagent.spawned_at))[:most]
+
+
+def subagent_lines(facts: TurnFacts) -> list[str]:
+    listed = sorted(listed_subagents(facts), key=lambda subagent: subagent.spawned_at)
+    if not listed:
         return []
-    shown = sorted(children, key=lambda child: (child.ok is not None, child.at))[:SUBAGENT_LINES]
-    done = sum(child.ok is not None for child in children)
-    lines = [_subagent_line(child, quiet=quiet) for child in sorted(shown, key=lambda child: child.at)]
-    return [f"Sub-agents: {done} of {len(children)} done", *lines]
+    return [
+        f"Sub-agents: {facts.record.subagents_ended} of {facts.record.subagents} done",
+        *map(_subagent_line, listed),
+    ]
 
 
-def _subagent_line(child: Child, *, quiet: bool) -> str:
-    state = {True: " (done)", False: " (failed)", None: " (no word from it)" * (quiet or child.quiet)}[child.ok]
-    return f"↳ {one_line(child.task or 'A sub-agent', 70)}{state}"
+def _subagent_line(subagent: SubAgentFacts) -> str:
+    line = f"↳ {one_line(subagent.task or 'A sub-agent', 70)}"
+    if subagent.state == SubAgentState.COMPLETED:
+        return f"{line} (done)"
+    if subagent.state == SubAgentState.FAILED:
+        return f"{line} (failed)"
+    return f"{line} (no word from it)" if subagent.quiet else line
 
 
-def _working(scene: Scene, explanation: str, now: datetime) -> Wanted:
-    facts = scene.facts
+def _in_order(facts: TurnFacts) -> list[CallFacts]:
+    shown = [(call.started_at, call) for call in facts.calls.values() if call.is_shown and call.started_at]
+    return [call for _, call in sorted(shown, key=lambda pair: pair[0])]
+
+
+def _longest_running(facts: TurnFacts) -> CallFacts | None:
+    return next((call for call in _in_order(facts) if call.is_running), None)
+
+
+def _steps(facts: TurnFacts) -> list[str]:
+    return [f"• {line}" for line in tool_lines(facts)[-TOOL_LINES:]]
+
+
+def _last_step(facts: TurnFacts) -> str:
+    """A call that hangs says more than a later one that finished."""
+    if hanging := _longest_running(facts):
+        return f"Last step: {hanging.line}"
+    lines = tool_lines(facts)
+    return f"Last step: {lines[-1]}" if lines and not facts.record.subagents else ""
+
+
+def _working(turn: TurnSnapshot, explanation: str, now: datetime) -> Wanted:
+    facts = turn.facts
     slow, slow_changes_at = _slow_call(facts, now) if not explanation else ("", None)
-    status = explanation or scene.narration
-    steps = [] if status else [f"• {line}" for line in tool_lines(facts)[-TOOL_LINES:]]
-    gist = _lines(scene.settings.label, status, *subagent_lines(facts))
-    detail = _lines(*steps, slow) or ("" if gist else "Working…")
-    if not (facts.work or explanation):
+    status = explanation or turn.narration
+    gist = _lines(turn.settings.label, status, *subagent_lines(facts))
+    detail = _lines(slow) if status else _lines(*_steps(facts), slow)
+    if not (gist or detail):
+        detail = "Working…"
+    if not (facts.record.work or explanation):
         return Wanted(Presence.KEPT, gist, detail)
-    if now < (appears_at := facts.first_heard + APPEARS_AFTER):
+    if now < (appears_at := facts.record.first_heard + APPEARS_AFTER):
         return Wanted(Presence.KEPT, gist, detail, appears_at)
     return Wanted(Presence.SHOWN, gist, detail, slow_changes_at)
 
 
-def _slow_call(facts: Facts, now: datetime) -> tuple[str, datetime | None]:
+def _slow_call(facts: TurnFacts, now: datetime) -> tuple[str, datetime | None]:
     """A line for the call that has run longest, and when it next changes."""
-    running: list[Call] = [c for speaker in ("", *facts.running) for c in facts.open_calls(speaker) if c.line]
-    if not (call := min(running, key=lambda call: call.heard, default=None)):
+    call = _longest_running(facts)
+    if call is None or call.start_heard is None:
         return "", None
-    if now - call.heard < SLOW_CALL:
-        return "", call.heard + SLOW_CALL
-    minutes = timedelta(minutes=(now - call.heard) // timedelta(minutes=1))
-    return f"Still running after {duration(minutes or SLOW_CALL)}: {call.line}", call.heard + minutes + timedelta(
-        minutes=1
-    )
+    if now - call.start_heard < SLOW_CALL:
+        return "", call.start_heard + SLOW_CALL
+    minute = timedelta(minutes=1)
+    whole_minutes = (now - call.start_heard) // minute * minute
+    line = f"Still running after {duration(whole_minutes or SLOW_CALL)}: {call.line}"
+    return line, call.start_heard + whole_minutes + minute
 
 
 def _lines(*lines: str) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from lifecycle.core.facts import NEVER, Facts
+from lifecycle.core.facts import TurnFacts
 from lifecycle.core.redaction import redact
 from lifecycle.core.states import WORKING
 from lifecycle.core.text import is_silence, one_line, storable
@@ -52,8 +52,7 @@ class Narrator:
     """Where a turn stood when the model was last asked about it."""
 
     requests: int = 0
-    asked_at: datetime = NEVER
-    waiting: bool = False
+    asked_at: datetime | None = None
     misses: int = 0  # failed requests in a row
     work: int = 0
     tool_calls: int = 0
@@ -65,35 +64,38 @@ class Narrator:
         return self.misses >= 2 or self.spent
 
 
-def is_wanted(facts: Facts, state: str) -> bool:
-    finishing = facts.ending and facts.ending.outcome != "yielded" and not facts.running
-    return state in WORKING and not finishing and not facts.has_concluded
+def is_wanted(facts: TurnFacts, state: str) -> bool:
+    record = facts.record
+    finishing = record.ending and record.ending.outcome != "yielded" and not record.subagents_running
+    return state in WORKING and not finishing and not record.has_concluded
 
 
-def due(narrator: Narrator, facts: Facts, state: str, now: datetime) -> datetime | None:
+def due(narrator: Narrator, facts: TurnFacts, state: str, now: datetime) -> datetime | None:
     """When to ask next, if nothing more happens."""
-    if not is_wanted(facts, state) or narrator.spent or (facts.work == narrator.work and not narrator.waiting):
+    record = facts.record
+    if not is_wanted(facts, state) or narrator.spent or record.work == narrator.work:
         return None
-    if narrator.waiting:
-        return narrator.asked_at + TIME_LIMIT + timedelta(seconds=2)  # only if whoever asked has died
+    if narrator.asked_at is None:
+        return now
     if narrator.misses >= 2:
         return narrator.asked_at + REST_AFTER_MISSES
-    if facts.failures > narrator.failures or facts.tool_calls >= narrator.tool_calls + CALLS_BETWEEN:
+    if record.failures > narrator.failures or record.tool_calls >= narrator.tool_calls + CALLS_BETWEEN:
         return now
     return max(now, narrator.asked_at + TIME_BETWEEN)
 
 
-def begin(narrator: Narrator, facts: Facts, now: datetime) -> bool:
+def begin(narrator: Narrator, facts: TurnFacts, now: datetime) -> bool:
     """Note a request, unless the turn has used them all up."""
-    narrator.spent = narrator.requests >= MOST_REQUESTS
-    narrator.waiting = not narrator.spent
-    narrator.requests += narrator.waiting
-    narrator.asked_at = now
-    narrator.work, narrator.tool_calls, narrator.failures = facts.work, facts.tool_calls, facts.failures
-    return narrator.waiting
+    if narrator.requests >= MOST_REQUESTS:
+        narrator.spent = True
+        return False
+    record = facts.record
+    narrator.requests, narrator.asked_at = narrator.requests + 1, now
+    narrator.work, narrator.tool_calls, narrator.failures = record.work, record.tool_calls, record.failures
+    return True
 
 
-def prompt(request: str, facts: Facts) -> list[dict[str, str]]:
+def prompt(request: str, facts: TurnFacts) -> list[dict[str, str]]:
     """The model sees the request and the draft's own lines, and nothing else of the turn."""
     lines = [*drafts.tool_lines(facts)[-8:], *drafts.subagent_lines(facts)] or ["Think about the request"]
     steps = "\nSteps:\n" + "\n".join(f"- {line}" for line in lines)

@@ -68,6 +68,14 @@ def call(request: Coroutine[Any, Any, T]) -> T:
     return network.wait(bounded(request))
 
 
+async def result_of(request: Coroutine[Any, Any, T]) -> T | PlatformError:
+    """`bounded`, with the error as a value."""
+    try:
+        return await bounded(request)
+    except PlatformError as error:
+        return error
+
+
 async def bounded(request: Coroutine[Any, Any, T]) -> T:
     """Within the time limit, and failing with nothing but `PlatformError`."""
     try:

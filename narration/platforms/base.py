@@ -12,8 +12,6 @@ from narration.core.calls import Budget, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
 
-DIRECT = "user:"  # begins the channel id of a direct chat that is named by its user
-
 
 @dataclass(frozen=True, slots=True)
 class Outgoing:
@@ -32,6 +30,10 @@ class Outgoing:
 class ChatInfo:
     name: str = ""
     parent: str = ""  # for a thread that has an id of its own
+    direct: bool = False
+
+
+DIRECT_CHAT = ChatInfo("Direct message", direct=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,10 +12,10 @@ import discord.gateway
 import discord.http
 from yarl import URL
 
-from lifecycle.core.events import Chat
+from lifecycle.core.events import DIRECT, Chat
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
-from narration.platforms.base import DIRECT, ChatInfo, Mention, Outgoing, Platform
+from narration.platforms.base import DIRECT_CHAT, ChatInfo, Mention, Outgoing, Platform
 
 PUBLIC_API = discord.http.Route.BASE
 HISTORY_READ = 1000
@@ -98,12 +98,12 @@ class Discord(Platform):
 
     async def describe(self, chat: Chat) -> ChatInfo:
         if chat.channel.startswith(DIRECT):
-            return ChatInfo("Direct message")
+            return DIRECT_CHAT
         async with self._session() as client:
             channel = await client.fetch_channel(_snowflake(chat.channel))
         if isinstance(channel, discord.Thread):
             return ChatInfo(channel.name, str(channel.parent_id))
-        return ChatInfo(f"#{channel.name}" if isinstance(channel, discord.abc.GuildChannel) else "Direct message")
+        return ChatInfo(f"#{channel.name}") if isinstance(channel, discord.abc.GuildChannel) else DIRECT_CHAT
 
     async def identify(self) -> str:
         async with self._session() as client:

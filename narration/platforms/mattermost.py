@@ -8,12 +8,12 @@ from typing import Any
 
 import aiohttp
 
-from lifecycle.core.events import Chat
+from lifecycle.core.events import DIRECT, Chat
 from narration.core import dialects, emoji_names
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
-from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
+from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
 
 NONCE_PROP = "openclaw_web_nonce"
 HISTORY_READ = 1000  # all that the server returns
@@ -90,7 +90,7 @@ class Mattermost(Platform):
 
     async def describe(self, chat: Chat) -> ChatInfo:
         channel = await self._call("GET", f"/channels/{await self._channel(chat)}")
-        return ChatInfo("Direct message" if channel.get("type") == "D" else channel.get("display_name", ""))
+        return DIRECT_CHAT if channel.get("type") in ("D", "G") else ChatInfo(channel.get("display_name", ""))
 
     async def identify(self) -> str:
         return f"@{(await self._call('GET', '/users/me')).get('username')}"

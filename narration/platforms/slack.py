@@ -9,12 +9,12 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from lifecycle.core.events import Chat
+from lifecycle.core.events import DIRECT, Chat
 from narration.core import dialects, emoji_names
 from narration.core.calls import Budget, Call, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
-from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
+from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
 
 EVENT_TYPE = "openclaw_web_message"
 HISTORY_PAGES = 5
@@ -95,7 +95,7 @@ class Slack(Platform):
 
     async def describe(self, chat: Chat) -> ChatInfo:
         if chat.channel.startswith((DIRECT, "D")):
-            return ChatInfo("Direct message")
+            return DIRECT_CHAT
         name = ((await self._call(self._client.conversations_info, chat, Call.READ))["channel"] or {}).get("name")
         return ChatInfo(f"#{name}" if name else "")
 

@@ -11,12 +11,12 @@ from telegram import error as errors
 from telegram.constants import ReactionEmoji
 from telegram.request import HTTPXRequest
 
-from lifecycle.core.events import Chat
+from lifecycle.core.events import DIRECT, Chat
 from narration.core import dialects
 from narration.core.calls import Budget, Call, Failure, PlatformError
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
-from narration.platforms.base import DIRECT, ChatInfo, Outgoing, Platform
+from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
 
 PUBLIC_API = "https://api.telegram.org"
 GENERAL_TOPIC = "1"  # which must not be named in a send
@@ -112,7 +112,9 @@ class Telegram(Platform):
 
     async def describe(self, chat: Chat) -> ChatInfo:
         found = await self._call("getChat", chat.channel)
-        return ChatInfo(found.get("title") or "Direct message" if isinstance(found, dict) else "")
+        if not isinstance(found, dict):
+            return ChatInfo()
+        return ChatInfo(found["title"]) if found.get("title") else DIRECT_CHAT
 
     async def identify(self) -> str:
         return f"@{(await self._call('getMe')).get('username')}"

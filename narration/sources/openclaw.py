@@ -9,19 +9,21 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from lifecycle import clock
+from lifecycle import sql
 from lifecycle.api.auth import Ingests, token_of
 from lifecycle.api.errors import Problem
 from lifecycle.api.parsing import body_of
 from lifecycle.context import Conversation, note_for
 from lifecycle.core.events import MAX_EVENTS, Chat
+from lifecycle.core.settings import Settings
 from lifecycle.core.states import DeliveryKind, DeliveryState
-from lifecycle.ledger import Ledger
-from lifecycle.models import Delivery, Token, Turn
+from lifecycle.ledger.entrance import Ingested
+from lifecycle.models import Delivery, Turn
+from lifecycle.reach import UnknownParentError
 from lifecycle.sources.openclaw import intake
 from lifecycle.sources.openclaw.translate.translator import ApologyDue, NoteWanted, Question, ReceiptWanted
 from narration import platforms
-from narration.receipts import receipt_for
+from narration.progress.receipts import receipt_for
 
 OFFER_SECONDS = 8  # the plugin reports at least every 5 while the model writes
 
@@ -43,26 +45,38 @@ class RecordsView(APIView):
     @extend_schema(request=OpenClawRecords, responses={200: OpenClawAnswers, 400: Problem}, tags=["events"])
     def post(self, request: Request) -> Response:
         """For the OpenClaw plugin alone. Other agents post to `/events`."""
-        batch, token = OpenClawRecords.model_validate(body_of(request)), token_of(request)
-        questions, book = intake.take(token.source_id, batch.boot, batch.records, clock.now(), token)
-        return Response({"answers": {seq: _answer(question, token, book) for seq, question in questions.items()}})
+        batch = OpenClawRecords.model_validate(body_of(request))
+        questions, ingested = intake.take(token_of(request), batch.boot, batch.records)
+        return Response({"answers": {seq: _answer(question, ingested) for seq, question in questions.items()}})
 
 
-def _answer(question: Question, token: Token, book: Ledger) -> dict[str, str | bool | list[str]]:
+def _answer(question: Question, ingested: Ingested) -> dict[str, str | bool | list[str]]:
+    source_id = ingested.reach.token.source_id
     match question:
-        case NoteWanted(agent, chat, conversation) if token.reaches(chat):
-            return {"note": note_for(Conversation(token.source_id, agent, *chat.place, conversation))}
-        case ReceiptWanted(key, ahead) if turn := book.turns.get(key) or next(iter(book.open_turns(key=key)), None):
-            if ahead:
-                return {"offers": [_receipt(turn, book, timedelta(seconds=later)) for later in range(OFFER_SECONDS)]}
-            return {"append": _receipt(turn, book, timedelta(0))}
-        case ApologyDue(chat):
-            return {"cancel": _has_been_made_good(token.source_id, chat)}
+        case NoteWanted(agent, chat, conversation) if _may_use(chat, ingested):
+            return {"note": note_for(Conversation(source_id, agent, *chat.place, conversation))}
+        case ReceiptWanted(key, ahead):
+            for turn in sql.fetch(Turn, source_id=source_id, key=key):
+                settings = ingested.ledger.settings(turn)
+                if not _may_use(turn.chat, ingested):
+                    break
+                if ahead:
+                    return {"offers": [_receipt(turn, settings, timedelta(seconds=n)) for n in range(OFFER_SECONDS)]}
+                return {"append": _receipt(turn, settings, timedelta(0))}
+        case ApologyDue(chat) if _may_use(chat, ingested):
+            return {"cancel": _has_been_made_good(source_id, chat)}
     return {}
 
 
-def _receipt(turn: Turn, book: Ledger, later: timedelta) -> str:
-    receipt = receipt_for(turn, book.settings(turn), later)
+def _may_use(chat: Chat | None, ingested: Ingested) -> bool:
+    try:
+        return ingested.reach.covers(chat)
+    except UnknownParentError:  # the agent is waiting, and no event has come from this chat
+        return False
+
+
+def _receipt(turn: Turn, settings: Settings, later: timedelta) -> str:
+    receipt = receipt_for(turn, settings, later)
     return f"\n{receipt}" if receipt and platforms.bot(turn.platform, turn.account) else ""
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from lifecycle import clock, environment
+from lifecycle.core.delivery import Phase
 from lifecycle.core.events import Chat
-from lifecycle.core.states import DeliveryState
 from lifecycle.core.text import count
 from lifecycle.findings import Finding
 from lifecycle.models import Channel, Delivery, Turn
@@ -61,9 +61,9 @@ def refusals() -> Iterator[Finding]:
     """Only a channel's latest message and turn count: an older refusal has been put right since."""
     since = clock.now() - RECENT
     ours = Delivery.objects.filter(created_at__gte=since, expires_at__isnull=False, due_at=None).order_by("-created_at")
-    latest = {row[:3]: row[3:] for row in list(ours.values_list(*_PLACE, "state", "reason")[:ROWS_READ])[::-1]}
-    for (platform, channel, account), (state, reason) in latest.items():
-        if state in (DeliveryState.FAILED, DeliveryState.PARTIAL) and platforms.bot(platform, account):
+    latest = {row[:3]: row[3:] for row in list(ours.values_list(*_PLACE, "phase", "reason")[:ROWS_READ])[::-1]}
+    for (platform, channel, account), (phase, reason) in latest.items():
+        if phase in (Phase.FAILED, Phase.PARTIAL) and platforms.bot(platform, account):
             fix = "Put that right, then retry the delivery from its turn's page."
             yield Finding(_title(platform, channel), f"The last message was not delivered. {reason}", fix)
     drafts = Draft.objects.filter(turn__opened_at__gte=since).order_by("-pk")

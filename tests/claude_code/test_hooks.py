@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle.core.states import WARNINGS
-from lifecycle.models import Delivery, Event, Memo, SubAgent, Turn
+from lifecycle.models import Delivery, DeliveryText, Event, SubAgent, ToolCall, TranslatorState, Turn
 
 ROUTE = "/claude-code/hooks"
 
@@ -67,16 +67,16 @@ def test_compaction_gets_the_patience_of_a_tool(world):
     play(world, [hook("UserPromptSubmit", prompt="Go"), hook("PreCompact")])
     world.wait(300)
     play(world, [hook("PostCompact")])
-    assert world.activity() == ["turn.started"] and not Turn.objects.get().facts.open_calls()
+    assert world.activity() == ["turn.started"] and not Turn.objects.get().record.running_calls
 
 
 def test_tools_are_summarised_and_their_commands_and_output_are_not_kept(world):
     play(world, recorded("tools"))
     turn = Turn.objects.get()
     assert (turn.request, turn.agent, turn.chat) == ("Check the notes [case:tools]", "claude-code", None)
-    calls = [(call.line, call.ok) for call in turn.facts.calls.values()]
+    calls = [(call.line, call.state == "ok") for call in turn.calls.order_by("started_at")]
     assert calls == [("Read notes.txt", True), ("List the archive", False)]
-    stored = str([list(rows.objects.values()) for rows in (Event, Memo, Turn)])
+    stored = str([list(rows.objects.values()) for rows in (Event, TranslatorState, Turn, ToolCall)])
     assert "no-such-directory" not in stored and "All is well" not in stored
     assert Delivery.objects.get().text == "All is in order."
 
@@ -85,7 +85,7 @@ def test_a_turn_is_narrated(world):
     world.configure("/agents/claude-code", utility_model="utility")
     play(world, recorded("tools", until="PostToolUse"))
     world.wait(2)
-    assert Turn.objects.get().draft.narration.startswith("Checking the notes")
+    assert Turn.objects.get().narration.text.startswith("Checking the notes")
 
 
 def test_a_background_sub_agent_stays_with_the_turn_that_began_it(world):
@@ -99,7 +99,7 @@ def test_a_background_sub_agent_stays_with_the_turn_that_began_it(world):
 
 def test_a_provider_error_fails_the_turn(world):
     play(world, recorded("error"))
-    assert states() == ["error"] and "400" in Turn.objects.get().facts.finish.error
+    assert states() == ["error"] and "400" in Turn.objects.get().record.finish.error
 
 
 def test_an_approval_may_take_hours_even_while_a_sub_agent_works(world):
@@ -152,8 +152,8 @@ def test_huge_and_odd_payloads_are_taken_and_secrets_are_not_kept(world):
             hook("Stop", last_assistant_message=f"I used {secret}"),
         ],
     )
-    assert [(call.line, call.ok) for call in Turn.objects.get().facts.calls.values()] == [("Write big.txt", True)]
-    assert secret not in str([list(rows.objects.values()) for rows in (Turn, Delivery)])
+    assert [*ToolCall.objects.values_list("line", "state")] == [("Write big.txt", "ok")]
+    assert secret not in str([list(rows.objects.values()) for rows in (Turn, Delivery, DeliveryText, ToolCall)])
 
 
 def test_the_route_needs_an_ingest_token_and_a_session(world):

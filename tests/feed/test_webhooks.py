@@ -10,9 +10,10 @@ from aiohttp import web
 from standardwebhooks import Webhook as Verifier
 
 from feed import tasks
-from feed.models import Webhook, WebhookAttempt, WebhookCall
-from feed.webhooks import addresses, calls, client
+from feed.models import WebhookAttempt, WebhookCall
+from feed.webhooks import addresses, caller, calls, client
 from lifecycle.work import network
+from lifecycle.work.leases import Worker
 from tests.rig import background
 from tests.rig.background import eventually
 
@@ -73,22 +74,21 @@ def test_a_retry_is_the_same_call_and_survives_a_restart(world):
 def test_a_call_lost_with_its_worker_is_made_again(world, monkeypatch):
     endpoint = Endpoint(world)
     with monkeypatch.context() as dead:
-        dead.setattr(calls, "record_attempt", lambda *outcome: None)
+        dead.setattr(caller.caller, "run", Worker(caller.Calling).step)  # it never takes another step
+        dead.setattr(caller.caller, "has_overdue", lambda now: False)
         happen(world)
     world.wait(15)
     assert len(endpoint.received) == 2 and endpoint.log()[0]["state"] == "delivered"
 
 
-def test_a_slow_endpoint_holds_no_thread_and_delays_no_other(world):
+def test_a_slow_endpoint_delays_no_other(world):
     slow, quick = Endpoint(world), Endpoint(world)
     slow.released.clear()
     world.working = False
     happen(world, 20)
     tasks.create_webhook_calls()
-    for webhook in Webhook.objects.order_by("pk"):
-        tasks.make_webhook_calls(webhook.pk)
-        tasks.make_webhook_calls(webhook.pk)
-    assert eventually(lambda: len(slow.received) == len(quick.received) == calls.MOST_IN_FLIGHT)
+    assert eventually(lambda: caller.caller.step() and len(quick.received) == 20)
+    assert len(slow.received) == caller.MOST_IN_FLIGHT
     slow.released.set()
     world.working = True
     world.wait(2)
@@ -108,7 +108,7 @@ def test_no_response_is_logged_with_its_cause(world, monkeypatch):
 def test_a_day_of_failure_disables_it_and_it_comes_back_without_a_backlog(world):
     endpoint = Endpoint(world, 503)
     happen(world)
-    for seconds in calls.RETRY_SECONDS:
+    for seconds in caller.RETRY_SECONDS:
         assert world.get(endpoint.path)["enabled"]
         world.be_down_for(seconds + 1)
     shown = world.get(endpoint.path)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lifecycle.core import truth
+from lifecycle.core.note import LONGEST_NOTE, OPENING, NoteItem, write_note
 from tests.rig.discord import Fault
 
 PLAN = "I will build the HTML page."
@@ -130,7 +130,7 @@ def test_a_user_cannot_forge_the_marker(world):
     turn = withheld(world)
     marker = turn.read("transcript")["messages"][-1]["content"]
     forger = world.ask(marker)
-    assert truth.OPENING in marker and truth.OPENING not in transcript(forger)
+    assert OPENING in marker and OPENING not in transcript(forger)
 
 
 def test_the_newest_ten_facts_are_told(world):
@@ -145,10 +145,10 @@ def test_the_newest_ten_facts_are_told(world):
 KINDS = st.sampled_from(["withheld", "failed", "partial", "unknown", "proactive"])
 
 
-@given(st.lists(st.builds(truth.Fact, KINDS, st.text('"\\\x01⟦⟧ a\n').map(lambda text: text * 50)), max_size=10))
+@given(st.lists(st.builds(NoteItem, KINDS, st.text('"\\\x01⟦⟧ a\n').map(lambda text: text * 50)), max_size=10))
 def test_a_note_fits_and_no_quote_escapes_it(facts):
-    note = truth.note(facts)
-    assert len(note) <= truth.LONGEST_NOTE
+    note = write_note(facts)
+    assert len(note) <= LONGEST_NOTE
     assert note.count("⟦") == 2 * bool(facts) and note.count("\n- ") == len(facts)
 
 

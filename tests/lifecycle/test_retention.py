@@ -33,7 +33,9 @@ def test_an_open_turn_and_a_pending_delivery_are_kept(world):
     world.send({"type": "reply", "chat": waiting.chat, "text": "Unsent"})
     world.wait(3)
     prune(world, 31)
-    assert Turn.objects.count() == 2 and Delivery.objects.filter(text__in=["Unsent", "Half an answer"]).count() == 2
+    assert (
+        Turn.objects.count() == 2 and Delivery.objects.filter(body__text__in=["Unsent", "Half an answer"]).count() == 2
+    )
 
 
 def test_a_fact_outlives_its_turn_until_newer_ones_push_it_out(world):

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from lifecycle.core import facts, verdict
+from lifecycle.core import folding, verdict
 from lifecycle.core.events import Event
-from lifecycle.core.facts import Answer, Facts
+from lifecycle.core.facts import ReplyFacts, TurnFacts, TurnRecord
 from lifecycle.core.settings import DEFAULTS
 from lifecycle.core.text import is_silence
 
@@ -36,8 +36,8 @@ def reply(state="delivered", kind="final", text="Yes"):
     return {"type": "reply", "text": text, "kind": kind, "state": state}
 
 
-def wait(on):
-    return {"type": "waiting", "on": on}
+def wait(on, **fields):
+    return {"type": "waiting", "on": on, **fields}
 
 
 def spawn(name, **fields):
@@ -55,10 +55,13 @@ def play(script):
         now += timedelta(seconds=step if isinstance(step, int | float) else 0.001)
         if isinstance(step, dict):
             event = EVENT.validate_python({"id": str(index), "turn": "t", **step})
-            known = known or Facts.begin(event.at or now, now)
-            facts.apply(known, event, now, f"Read {step.get('call')}")
+            known = known or TurnFacts(TurnRecord.begin(event.at or now, now))
+            folding.apply(known, event, now, f"Read {step.get('call')}")
+            folding.time_approval(known, now)
             if "state" in step and not is_silence(step["text"]):
-                known.answers[str(index)] = Answer(step["kind"], step["state"], event.at or now)
+                phase = "queued" if step["state"] == "pending" else step["state"]
+                known.replies.append(ReplyFacts(id=index, kind=step["kind"], phase=phase, said_at=event.at or now))
+                known.replies.sort(key=lambda reply: reply.said_at)
     return known, now
 
 
@@ -129,6 +132,16 @@ def judged(script):
         ([ASK, BEGIN, spawn("a"), finish("yielded"), 100, report("a"), 100], "processing"),
         ([ASK, BEGIN, spawn("a"), spawn("b"), finish(), 100, report("a"), 21], "timeout stalled"),
         ([ASK, BEGIN, spawn("a"), finish(), start(subagent="a"), 500], "processing"),
+        ([ASK, BEGIN, spawn("a"), wait("approval"), start(subagent="a"), end(), 900], "waiting approval"),
+        ([ASK, BEGIN, spawn("a"), wait("approval"), report("a"), 900], "waiting approval"),
+        ([ASK, BEGIN, spawn("a"), wait("approval", subagent="a"), THINK, 900], "waiting approval"),
+        ([ASK, BEGIN, spawn("a"), wait("approval", subagent="a"), start(subagent="a")], "processing"),
+        ([ASK, BEGIN, spawn("a"), wait("approval", subagent="a"), report("a")], "processing"),
+        ([ASK, BEGIN, wait("compaction"), 500], "waiting compaction"),
+        ([ASK, BEGIN, wait("compaction"), 601], "timeout stalled"),
+        ([ASK, BEGIN, wait("compaction"), 500, {"type": "wait.ended"}], "processing"),
+        ([ASK, {**BEGIN, "reports_thinking": False}, 500], "processing"),
+        ([ASK, {**BEGIN, "reports_thinking": False}, 601], "timeout stalled"),
         ([ASK, BEGIN, start(subagent="never announced"), 100, end(), 100], "processing"),
     ],
 )
@@ -140,9 +153,10 @@ def test_a_skewed_clock_raises_no_alarm():
     assert judged([{**ASK, "at": "2020-01-01T00:00:00Z"}, {**BEGIN, "at": "2020-01-01T00:00:01Z"}, 5]) == "processing"
 
 
-def test_a_long_turn_keeps_a_small_record():
-    known, _ = play([ASK, *(step for n in range(2000) for step in (start(str(n)), end(str(n))))])
-    assert (known.tool_calls, len(known.calls)) == (2000, facts.FINISHED_CALLS_KEPT)
+def test_parallel_calls_count_once_each():
+    names = [str(n) for n in range(250)]
+    known, _ = play([ASK, *map(start, names), *map(end, names)])
+    assert (known.record.tool_calls, known.record.running_calls) == (250, 0)
 
 
 @st.composite
@@ -159,8 +173,8 @@ def runs(draw):
 
 def outcome(script):
     known, _ = play(script)
-    children = {name: child.state for name, child in known.children.items()}
-    return judged([*script, 5]), known.thoughts, known.tool_calls, known.failures, children
+    children = {name: child.state for name, child in known.subagents.items()}
+    return judged([*script, 5]), known.record.thoughts, known.record.tool_calls, known.record.failures, children
 
 
 @given(runs(), st.randoms())

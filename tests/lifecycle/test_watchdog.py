@@ -2,8 +2,7 @@
 
 from datetime import timedelta
 
-from lifecycle import ledger
-from lifecycle.ledger import health
+from lifecycle.ledger import health, writing
 from lifecycle.models import Source, SubAgent, Turn
 from narration.tasks import deliver
 from tests.rig.discord import Fault
@@ -138,12 +137,12 @@ def test_a_source_that_was_only_cut_off_carries_on(world):
 def test_a_held_connection_tells_death_from_slowness(world):
     turn = world.ask()
     source = world.row(turn).source_id
-    with ledger.writing(source, world.clock.now()) as book:
-        health.connected(book, "socket", "a")
+    with writing(source, world.clock.now()) as ledger:
+        health.connected(ledger, "socket", "a")
     world.wait(45)
     assert Source.objects.get(pk=source).health == "up"
-    with ledger.writing(source, world.clock.now()) as book:
-        health.disconnected(book, "socket")
+    with writing(source, world.clock.now()) as ledger:
+        health.disconnected(ledger, "socket")
     world.wait(4)
     assert world.state(turn) == ("timeout", "source_down")
 
@@ -151,7 +150,7 @@ def test_a_held_connection_tells_death_from_slowness(world):
 def test_one_unreadable_turn_does_not_keep_the_others_from_their_deadlines(world, caplog):
     broken, sound = world.ask(stall_seconds=3), world.ask(stall_seconds=3)
     world.wait(1)
-    Turn.objects.filter(key=broken.key).update(record="{}")
+    Turn.objects.filter(key=broken.key).update(record_json="{}")
     world.wait(3)
     assert world.state(sound) == ("timeout", "stalled") and "put off" in caplog.text
     caplog.clear()

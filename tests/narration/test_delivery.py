@@ -5,14 +5,13 @@ from datetime import timedelta
 
 import pytest
 
-from lifecycle import ledger
-from lifecycle.ledger import deliveries
+from lifecycle.ledger import routing, writing
 from lifecycle.models import Delivery
 from lifecycle.work import network
 from narration import platforms
-from narration.attempts import REPEAT_LABEL
-from narration.reconciler import reconciler
-from narration.sender import sender
+from narration.delivery.attempts import REPEAT_LABEL
+from narration.delivery.sender import sender
+from narration.progress.reconciler import reconciler
 from tests.rig.discord import BOT, Fault
 
 PLAN = "I will build the HTML page, with one section for each note."
@@ -45,7 +44,7 @@ def die_in(monkeypatch, worker, *, after_the_call):
     start = network.start
 
     def dying(call):
-        if call.cr_frame.f_locals.get("self") is not worker:
+        if call.cr_code is not worker.kind.call.__code__:
             return start(call)
         monkeypatch.setattr(network, "start", start)
         start(call).result() if after_the_call else call.close()
@@ -162,8 +161,8 @@ def test_a_refusal_is_not_retried_until_an_admin_asks(world, match, state):
     assert "Give the bot" in delivery.reason and turn.shown()[0].startswith("⚠️")
     assert sum(match in call["content"] for call in turn.calls("create")) == 1
     fault.times = 0
-    with ledger.writing(delivery.source_id, world.clock.now()) as book:
-        assert deliveries.retry(book, delivery.pk)
+    with writing(delivery.source_id, world.clock.now()) as ledger:
+        assert routing.retry(ledger, delivery.pk)
     world.wait(10)
     assert re.findall(r"w\d+", " ".join(turn.shown())) == WORDS and turn.reactions() == ["✅"]
     assert turn.read("context")["facts"] == []

@@ -6,7 +6,8 @@ import pytest
 
 from lifecycle.work import network
 from narration.core import narrating
-from narration.models import Draft
+from narration.models import Narration
+from narration.narrator import narrator
 from tests.rig.model import text_of
 
 
@@ -82,23 +83,30 @@ def test_input_and_requests_are_bounded(world, monkeypatch):
     world.wait(10)
     requests = world.model.requests("Go on. Go on.")
     assert len(requests) == 3 and "• 11 word" in turn.shown()[0]
-    assert len("".join(map(text_of, narrating.prompt("x " * 9000, world.row(turn).facts)))) <= 4000
+    assert len("".join(map(text_of, narrating.prompt("x " * 9000, world.facts(turn))))) <= 4000
 
 
 def test_a_slow_model_delays_no_answer_and_its_late_words_touch_nothing(world, monkeypatch):
-    held = []
-    with monkeypatch.context() as patch:
-        start = network.start
-        patch.setattr(network, "start", lambda call: held.append(call) if call.__name__ == "_ask" else start(call))
-        turn = world.ask(agent="narrated")
-        work(world, turn, 9)
-        turn.answer()
-        world.wait(1)
-    assert len(held) == 1 and len(turn.shown()) == 1 and turn.reactions() == ["✅"]
-    calls = len(turn.calls())
-    futures.wait([network.start(held[0])])
+    answer, start = futures.Future(), network.start
+
+    def hold_the_model(call):
+        if call.cr_code is not narrator.kind.call.__code__:
+            return start(call)
+        call.close()
+        return answer
+
+    monkeypatch.setattr(network, "start", hold_the_model)
+    monkeypatch.setattr(narrator, "run", narrator.step)
+    turn = world.ask(agent="narrated")
+    work(world, turn, 9)
+    turn.answer()
     world.wait(1)
-    assert len(turn.calls()) == calls and Draft.objects.get().narration == ""
+    assert Narration.objects.get().holder and len(turn.shown()) == 1 and turn.reactions() == ["✅"]
+    calls = len(turn.calls())
+    answer.set_result("Reading the notes.")
+    narrator.step()
+    world.wait(1)
+    assert len(turn.calls()) == calls and [*Narration.objects.values_list("text", "holder")] == [("", "")]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from lifecycle.models import Channel, Delivery
 from narration import platforms
-from narration.attempts import REPEAT_LABEL
+from narration.delivery.attempts import REPEAT_LABEL
 from narration.models import Draft
 from tests.rig import mattermost, slack, telegram
 from tests.rig.agent import key
@@ -123,13 +123,13 @@ def test_silence_leaves_nothing_behind(place):
     assert (turn.state(), turn.shown(), turn.reactions()) == ("silent", [], [])
 
 
-def test_an_error_is_told_once_and_the_draft_says_so(place):
+def test_an_error_is_told_once_and_the_draft_keeps_its_steps(place):
     turn = place.ask()
     turn.work()
     turn.send("turn.finished", outcome="error", error="The model is overloaded")
     place.world.wait(5)
     draft, notice = turn.shown()
-    assert draft.startswith("⚠️") and "The model is overloaded" in notice
+    assert draft == "Stopped before it finished.\n• Read the notes" and "The model is overloaded" in notice
     assert turn.reactions() == [place.trouble]
 
 

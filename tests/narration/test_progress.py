@@ -112,7 +112,7 @@ def test_an_error_keeps_the_draft_and_tells_the_asker_once(world, own_message):
         turn.send("reply", kind="error", text="Sorry, I am overloaded")
     world.wait(60)
     draft, notice = turn.shown()
-    assert draft == "⚠️ The agent stopped with an error." and "overloaded" in notice and turn.reactions() == ["⚠️"]
+    assert draft == "Stopped before it finished.\n• Read" and "overloaded" in notice and turn.reactions() == ["⚠️"]
 
 
 def test_a_thread_inherits_its_channels_settings_even_when_we_are_not_told_which(world):

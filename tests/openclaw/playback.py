@@ -66,4 +66,4 @@ class Playback:
 
     @staticmethod
     def deliveries():
-        return [*Delivery.objects.order_by("pk").values_list("kind", "state")]
+        return [(delivery.kind, delivery.state) for delivery in Delivery.objects.order_by("pk")]

@@ -348,7 +348,7 @@ def test_doctor(openclaw):
     def report(version, *records):
         beat = {"hook": "heartbeat", "every": 20, "version": version}
         numbered = [{"seq": seq, "at": 1_800_000_000_000, **r} for seq, r in enumerate([beat, *records], 1)]
-        intake.take(Token.objects.last().source_id, version, numbered, clock.now())
+        intake.take(Token.objects.last(), version, numbered, clock.now())
 
     assert [*diagnose()] == []
     openclaw.write(BY_HAND)

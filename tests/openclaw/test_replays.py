@@ -43,7 +43,7 @@ def test_twenty_tools(bridge):
     assert receipt.startswith("\n-# 🧠 2 thoughts · 🛠️ 20 tool calls · ⏱️ ")
     assert bridge.told("offers")[-1][0][:40] == receipt[:40]
     assert (len(bridge.shown()), bridge.told("note")) == (1, [])
-    assert Turn.objects.get().facts.failures == 1, "a command that exits non-zero has failed"
+    assert Turn.objects.get().record.failures == 1, "a command that exits non-zero has failed"
     assert "⏱️" not in Turn.objects.get().deliveries.get().text
 
 

@@ -114,7 +114,7 @@ def test_a_resumed_run_finds_its_turn_though_another_came_between(bridge):
     resumed = prompt("c", "", origin="internal_system", origin_tool="main_session_restart_recovery")
     later = [received("2", "Hello?"), prompt("b", "Hello?"), *answers("b"), resumed, *answers("c", "Resumed.")]
     bridge.play([received("1"), prompt("a"), *({**record, "boot": "next"} for record in later)])
-    assert Delivery.objects.get(text="Resumed.").turn.request == "Hello"
+    assert Delivery.objects.get(body__text="Resumed.").turn.request == "Hello"
 
 
 def test_a_dropped_request_does_not_take_the_next_ones_run(bridge):
@@ -163,7 +163,7 @@ def test_blocks_attachments_and_asides(bridge):
         [received("1"), prompt("a"), *sends("Compacting", "a", is_notice=True), *sends("One", "a", kind="block")]
     )
     bridge.play([*sends("", "a", media=True), lifecycle("a", disposition="visible", text="One")])
-    assert (bridge.turns(), [*Delivery.objects.values_list("text", flat=True)]) == (
+    assert (bridge.turns(), [*Delivery.objects.values_list("body__text", flat=True)]) == (
         ["responded"],
         ["One", "[attachment]"],
     )
@@ -185,7 +185,7 @@ def test_nested_sub_agents_report_to_the_turn_that_began_them(bridge):
     bridge.play([prompt("d", "", origin="inter_session", origin_session="child"), *answers("d", "Audited.")])
     children = SubAgent.objects.order_by("pk").values_list("task", "parent", "state")
     assert [*children] == [("Audit", "", "completed"), ("Count", "child", "failed")]
-    assert Delivery.objects.get(text="Audited.").turn.request == "Hello"
+    assert Delivery.objects.get(body__text="Audited.").turn.request == "Hello"
 
 
 def test_stopping_the_sub_agents_ends_the_turn_that_waits_for_them(bridge):

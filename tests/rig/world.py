@@ -8,6 +8,7 @@ import httpx
 from celery import current_app
 from django.core.handlers.wsgi import WSGIHandler
 
+from lifecycle.facts_store import facts_of
 from lifecycle.models import Activity, Pulse, Token, Turn
 from lifecycle.work import queue, schedule
 
@@ -106,6 +107,10 @@ class World(Api):
     @staticmethod
     def row(turn):
         return Turn.objects.get(key=turn.key)
+
+    def facts(self, turn):
+        row = self.row(turn)
+        return facts_of([row])[row.pk]
 
     def state(self, turn):
         row = self.row(turn)

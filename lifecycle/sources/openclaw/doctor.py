@@ -6,7 +6,7 @@ from pathlib import Path
 from lifecycle import clock
 from lifecycle.core.text import duration
 from lifecycle.findings import Finding
-from lifecycle.models import Memo, Source
+from lifecycle.models import Source, TranslatorState
 from lifecycle.sources import ConnectError
 from lifecycle.sources.openclaw.install import bridge, journal
 from lifecycle.sources.openclaw.install.config import Config, config_path
@@ -20,7 +20,7 @@ SILENT_SECONDS = 60
 
 def diagnose() -> Iterator[Finding]:
     """Gateways on this machine are checked by their config, and every gateway by what it has sent."""
-    heard = Source.objects.filter(pk__in=Memo.objects.filter(key="gateway").values("source"))
+    heard = Source.objects.filter(pk__in=TranslatorState.objects.filter(key="gateway").values("source"))
     sources = {source.name: source for source in heard.filter(tokens__revoked_at=None)}
     try:
         connections = journal.load()

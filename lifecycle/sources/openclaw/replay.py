@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lifecycle import clock
+from lifecycle.models import Token
 from lifecycle.sources.openclaw import intake
 
 RECORDINGS = Path(__file__).parent / "recordings"
@@ -47,7 +48,7 @@ def replay(
     for record, at in _shifted(records, start or clock.now()):
         if not start:
             sleep(max(0, (at - clock.now()).total_seconds()))
-        intake.take(source_id, record["boot"], [record], at if start else clock.now())
+        intake.take(Token(source_id=source_id), record["boot"], [record], at if start else None)
 
 
 def _shifted(records: list[dict[str, Any]], start: datetime) -> Iterable[tuple[dict[str, Any], datetime]]:

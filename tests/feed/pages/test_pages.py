@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from lifecycle.models import Delivery, Event
+from lifecycle.models import Delivery, ToolCall
 from tests.rig.agent import key
 
 LISTS = ("/", "/history", "/subagents", "/jobs", "/insights")
@@ -168,7 +168,7 @@ def test_a_failed_call_is_counted_once_whichever_of_its_events_comes_first(world
     for _ in range(12):
         turn.tool()
     turn.send("tool.finished", call="slow", ok=False)
-    assert sorted(Event.objects.exclude(failed_tool=None).values_list("failed_tool", flat=True)) == ["browser", "exec"]
+    assert sorted(ToolCall.objects.filter(state="failed").values_list("name", flat=True)) == ["browser", "exec"]
 
 
 @pytest.mark.parametrize("by", ["agent", "channel"])
@@ -227,6 +227,7 @@ def test_no_page_makes_more_queries_for_more_rows(world, boss):
             counts[path] = len(captured)
         return counts
 
+    world.wait(1)  # for its channel to be looked up
     few = queries()
     for _ in range(3):
         eventful(world)

@@ -4,15 +4,15 @@ from datetime import datetime, timedelta
 
 from lifecycle.core.events import Chat
 from lifecycle.models import Delivery
-from narration.core.calls import Posted
+from narration.core.calls import History, Posted
 from narration.models import Draft
 from narration.platforms.base import Platform
 
 CLOCK_SKEW = timedelta(seconds=10)
 
 
-async def history(bot: Platform, chat: Chat, since: datetime | None) -> list[Posted] | None:
-    return await bot.history(chat, since - CLOCK_SKEW) if since else []
+async def read(bot: Platform, chat: Chat, since: datetime) -> History:
+    return History(await bot.history(chat, since - CLOCK_SKEW))
 
 
 def unexplained(posted: list[Posted], chat: Chat, since: datetime) -> list[Posted]:
@@ -21,5 +21,5 @@ def unexplained(posted: list[Posted], chat: Chat, since: datetime) -> list[Poste
     deliveries = Delivery.objects.filter(channel=chat.channel, created_at__gte=recently)
     drafts = Draft.objects.filter(turn__channel=chat.channel, turn__opened_at__gte=recently)
     known = {message for ids in deliveries.values_list("message_ids", flat=True) for message in ids}
-    known |= {draft.shown.message for draft in drafts}
+    known |= {draft.chat_state.message for draft in drafts}
     return [message for message in posted if message.id not in known]

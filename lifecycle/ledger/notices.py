@@ -1,0 +1,37 @@
+"""Messages in our own words, which the agent has no memory of."""
+
+from lifecycle.core.delivery import Phase
+from lifecycle.core.events import Chat
+from lifecycle.core.states import DeliveryKind
+from lifecycle.ledger import routing
+from lifecycle.ledger.ledger import Ledger
+from lifecycle.models import Turn
+
+
+def notify(ledger: Ledger, turn: Turn, text: str, key: str = "") -> None:
+    """Say something in the turn's chat. With a key of `routing.NOTICE_SETTINGS`, only if that setting asks for it."""
+    if turn.is_asked and not turn.platform:
+        return
+    name = routing.NOTICE_SETTINGS.get(key)
+    if name and not any(getattr(settings, name) for settings in ledger.levels.possible(turn.platform, turn.channel)):
+        return
+    agent = turn.agent if turn.is_asked else None
+    notice = ledger.add_delivery(text, turn=turn, kind=DeliveryKind.NOTICE, key=key, agent=agent, said_at=ledger.now)
+    turn.record.has_deliveries = True
+    if chat := turn.chat:
+        notice.move_to(chat)
+    routing.route(ledger, notice)
+
+
+def withdraw(ledger: Ledger, turn: Turn, key: str) -> None:
+    """Drop a notice that is no longer true, unless it may be in the chat already."""
+    unsent = [Phase.UNROUTED, Phase.QUEUED]
+    for notice in ledger.find_deliveries(key=key, turn_id=turn.pk, kind=DeliveryKind.NOTICE, phase=unsent, holder=""):
+        ledger.remove_delivery(notice)
+
+
+def post(ledger: Ledger, chat: Chat, kind: DeliveryKind, text: str, *, key: str = "", reply_to: str = "") -> None:
+    """Queue a message that belongs to no turn. An activity post is Markdown, and a notice is plain text."""
+    delivery = ledger.add_delivery(text, kind=kind, key=key, reply_to=reply_to, said_at=ledger.now)
+    delivery.move_to(chat)
+    routing.route(ledger, delivery)

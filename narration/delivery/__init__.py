@@ -1,0 +1,1 @@
+"""Gets each message that is ours to send into its chat, once."""
