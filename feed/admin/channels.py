@@ -34,7 +34,7 @@ class ChannelAdmin(Section):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """The defaults and each platform are listed even before anything is set on them."""
-        platforms = {"", *Channel.objects.values_list("platform", flat=True).distinct()}
+        platforms = {"", *settings_form.known_platforms()}
         if missing := platforms - set(Channel.objects.filter(key="").values_list("platform", flat=True)):
             with db.transaction():
                 Channel.objects.bulk_create([Channel(platform=name) for name in missing], ignore_conflicts=True)
@@ -53,7 +53,12 @@ class ChannelAdmin(Section):
         return response
 
     def has_delete_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
-        return obj is None or bool(obj.key)
+        """A thread's row is how its channel's grants and settings reach it, and a known platform is always listed."""
+        if obj is None:
+            return True
+        if obj.key:
+            return not obj.parent
+        return obj.platform not in ("", *settings_form.known_platforms())
 
     def save_model(self, request: HttpRequest, obj: Channel, form: Any, change: bool) -> None:
         obj.save(update_fields=["name"] if change else None)

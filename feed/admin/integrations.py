@@ -3,16 +3,20 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.db.models import Prefetch
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
 
 from feed.admin.settings_form import kinds_field
 from feed.admin.site import Section
-from feed.models import Webhook, new_secret
+from feed.models import Webhook, WebhookAttempt, new_secret
 from feed.pages import parts
 from feed.pages.marks import Mark
-from lifecycle import clock
+from lifecycle import clock, db
 from lifecycle.core.text import count
 from lifecycle.models import Scope, Source, Token
 
@@ -25,8 +29,11 @@ class _Names(forms.CharField):
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(map(str, value)) if isinstance(value, list) else value
 
-    def clean(self, value: Any) -> list[str]:
-        return str(super().clean(value)).replace(",", " ").split()
+    def to_python(self, value: Any) -> Any:
+        return str(super().to_python(value)).replace(",", " ").split()
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.to_python(self.prepare_value(initial)) != self.to_python(data))
 
 
 class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
@@ -84,15 +91,34 @@ class TokenAdmin(Section):
         return bool(obj and obj.revoked_at)
 
     def extra_button(self, row: Token) -> str:
-        return "" if row.revoked_at else "Revoke"
+        return "" if row.revoked_at else "Revoke…"
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if not change:
             obj.source = Source.objects.get_or_create(name=form.cleaned_data["name"])[0]
             obj.secret = obj.generate()
-        elif "_extra" in request.POST:
-            obj.revoked_at = obj.revoked_at or clock.now()
-        obj.save()
+        obj.save(update_fields=["accounts", "channels"] if change else None)
+
+    def response_change(self, request: HttpRequest, obj: Token) -> HttpResponse:
+        if "_extra" in request.POST:
+            return redirect("admin:revoke_token", obj.pk)
+        return super().response_change(request, obj)
+
+    def get_urls(self) -> list[URLPattern]:
+        revoke = path("<int:pk>/revoke/", self.admin_site.admin_view(self.revoke_view), name="revoke_token")
+        return [revoke, *super().get_urls()]
+
+    def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """Ask first, and revoke when the answer is posted."""
+        token = get_object_or_404(Token, pk=pk)
+        if request.method != "POST":
+            context = self.admin_site.each_context(request) | {"title": f"Revoke the token “{token}”?"}
+            return TemplateResponse(request, "admin/revoke.html", context)
+        with db.transaction():
+            token.revoked_at = token.revoked_at or clock.now()
+            token.save(update_fields=["revoked_at"])
+        messages.success(request, f"The token “{token}” is revoked.")
+        return redirect(self.list_url)
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
         advice = "Send it in the Authorization header, after the word Bearer."
@@ -119,7 +145,8 @@ class WebhookAdmin(Section):
         return parts.mark(Mark("Failing", "bad", "cross") if webhook.failing_since else Mark("On", "good", "check"))
 
     def recent_calls(self, webhook: Webhook) -> str:
-        calls = webhook.calls.defer("body").prefetch_related("attempts").order_by("-item")[:CALLS_SHOWN]
+        attempts = Prefetch("attempts", WebhookAttempt.objects.order_by("pk"))
+        calls = webhook.calls.defer("body").prefetch_related(attempts).order_by("-item")[:CALLS_SHOWN]
         return render_to_string("admin/calls.html", {"calls": calls, "webhook": webhook})
 
     def get_readonly_fields(self, request: HttpRequest, obj: Webhook | None = None) -> tuple[str, ...]:

@@ -74,7 +74,9 @@ def _field(name: str) -> forms.Field:
     kind = Settings.model_fields[name].annotation
     if kind is bool:
         choices = [("", "Inherit"), ("True", "On"), ("False", "Off")]
-        return forms.TypedChoiceField(choices=choices, coerce="True".__eq__, empty_value=None, required=False)
+        return forms.TypedChoiceField(
+            choices=choices, coerce=lambda value: str(value) == "True", empty_value=None, required=False
+        )
     if get_origin(kind) is Literal:
         choices = [("", "Inherit"), *((value, value) for value in get_args(kind))]
         return forms.TypedChoiceField(choices=choices, empty_value=None, required=False)
@@ -109,8 +111,21 @@ def describe(value: Any) -> str:
 
 def level_name(level: Channel) -> str:
     if level.key:
-        return str(level)
+        return f"{level} (thread)" if level.parent else str(level)
     return f"All of {level.platform.capitalize()}" if level.platform else "Defaults"
+
+
+def choice_name(level: Channel) -> str:
+    """A name that tells this level from every other, for a list of choices."""
+    if not level.key:
+        return level_name(level)
+    place = f"{level.platform.capitalize()} {level.key}" if level.name else level.platform.capitalize()
+    return f"{level_name(level)} · {place}"
+
+
+def known_platforms() -> list[str]:
+    """Those that we can post to, and any other that a source has reported a chat on."""
+    return sorted({*platforms.NAMES, *Channel.objects.exclude(key="").values_list("platform", flat=True).distinct()})
 
 
 def _initial(field: forms.Field, value: Any) -> Any:
@@ -123,6 +138,11 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         level: Channel = self.instance
+        if "key" in self.fields:  # a new channel
+            self.fields["key"].required = True
+            self.fields["key"].help_text = "To set a whole platform, choose it in the list of channels."
+            choices = [("", "Choose one"), *((name, name.capitalize()) for name in known_platforms())]
+            self.fields["platform"].widget = forms.Select(choices=choices)
         above = [row for row in Levels().chain(level.platform, level.key) if row.pk != level.pk]
         for name, about in Settings.model_fields.items():
             origin = next((row for row in reversed(above) if name in row.overrides), None)
@@ -143,11 +163,17 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
         return {name: value for name, value in self.cleaned_data.items() if name in edited}
 
     def clean_platform(self) -> str:
-        return str(self.cleaned_data["platform"]).lower()
+        platform, known = str(self.cleaned_data["platform"]).lower(), known_platforms()
+        if platform not in known:
+            raise forms.ValidationError(f"A channel needs its platform, which is one of: {', '.join(known)}.")
+        return platform
 
     def clean(self) -> dict[str, Any] | None:
-        if self.cleaned_data.get("key") and not self.cleaned_data.get("platform"):
-            self.add_error("platform", "A channel needs its platform, such as discord.")
+        for name, field in self.fields.items():
+            if isinstance(field, _OrNone):
+                (_, was_ticked), (_, is_ticked) = self.initial[name], self[name].data
+                if is_ticked and not was_ticked:  # then None is meant, whatever is left beside it
+                    self.cleaned_data[name] = field.nothing
         try:
             settings.patched({}, self.changes)
         except ValidationError as error:

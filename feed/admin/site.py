@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.contrib.admin.views.autocomplete import AutocompleteJsonView
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
+from django.utils.html import escape
 
 from feed.access import Viewer
+from feed.admin import resubmission
+from feed.admin.settings_form import choice_name
 
 SECTIONS = (
     ("lifecycle_channel", "Channels", "What each chat shows, its deadlines and its activity channel."),
@@ -18,6 +23,13 @@ SECTIONS = (
     ("feed_webhook", "Webhooks", "Addresses that are told of each activity item."),
     ("auth_user", "Users", "Who may sign in, and which agents and channels they see."),
 )
+
+
+class ChannelSearch(AutocompleteJsonView):
+    """Answers the one search box that the site has, in a user's grants."""
+
+    def serialize_result(self, obj: Any, to_field_name: str) -> dict[str, str]:
+        return {"id": str(obj.pk), "text": choice_name(obj)}
 
 
 class Site(admin.AdminSite):
@@ -32,6 +44,9 @@ class Site(admin.AdminSite):
         if request.user.is_authenticated and not self.has_permission(request):
             raise PermissionDenied
         return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
+
+    def autocomplete_view(self, request: HttpRequest) -> Any:
+        return ChannelSearch.as_view(admin_site=self)(request)
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         sections = [(reverse(f"admin:{model}_changelist"), title, about) for model, title, about in SECTIONS]
@@ -48,6 +63,10 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
     actions = None
     empty_value_display = ""
 
+    @property
+    def list_url(self) -> str:
+        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")
+
     def extra_button(self, row: Any) -> str:
         """The label of one more way to submit a row's form. It arrives as `_extra`."""
         return ""
@@ -55,6 +74,25 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         title = str(self.opts.verbose_name_plural).capitalize()
         return super().changelist_view(request, {"title": title, "about": self.about, **(extra_context or {})})
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            return super().changeform_view(request, *args, **kwargs)
+        except resubmission.AlreadySavedError:
+            messages.warning(request, "That form was already saved, so nothing changed. A secret is shown only once.")
+            return redirect(self.list_url)
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form = super().get_form(request, obj, change=change, **kwargs)
+        return type(form.__name__, (resubmission.SavesOnlyEdits, form), {}) if change else form
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        kwargs.setdefault("help_text", escape(db_field.help_text))  # Django takes it for HTML
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        resubmission.record_submission(request)
+        super().save_related(request, form, formsets, change)
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := kwargs.get("obj"):
@@ -64,6 +102,5 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def show_once(self, request: HttpRequest, title: str, secret: str, advice: str) -> HttpResponse:
         """In the response itself. A message after a redirect would leave the secret in a cookie."""
-        back = reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")
-        context = {"title": title, "secret": secret, "advice": advice, "back": back}
+        context = {"title": title, "secret": secret, "advice": advice, "back": self.list_url}
         return TemplateResponse(request, "admin/secret.html", self.admin_site.each_context(request) | context)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
+from django.contrib.admin.widgets import AutocompleteSelect
 from django.contrib.auth import admin as auth_admin
+from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
 
-from feed.admin.settings_form import level_name
+from feed.admin.settings_form import choice_name
 from feed.admin.site import Section
 from feed.models import Grant
 from feed.pages import parts
@@ -22,18 +26,31 @@ _WORDING = {
 }
 
 
+class ChannelChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
+    def label_from_instance(self, obj: Any) -> str:
+        return choice_name(obj)
+
+
 class GrantInline(admin.TabularInline):  # type: ignore[type-arg]
     model = Grant
     extra = 1
+    verbose_name_plural = "Grants: an agent, a channel, or one agent in one channel"
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        if db_field.name not in ("agent", "channel"):
-            return super().formfield_for_dbfield(db_field, request, **kwargs)
-        field = db_field.formfield(empty_label=f"Any {db_field.name}", help_text="")
-        if db_field.name == "channel":
-            field.queryset = field.queryset.order_by("platform", "name", "key")
-            field.label_from_instance = lambda row: f"{row} ({row.platform})" if row.key else level_name(row)
-        return field
+        if db_field.name == "agent":
+            return db_field.formfield(empty_label="Not chosen", help_text="")
+        if db_field.name == "channel":  # a search box, since there can be thousands
+            widget = AutocompleteSelect(db_field, self.admin_site)
+            return db_field.formfield(form_class=ChannelChoice, widget=widget, help_text="")
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+
+class UserForm(auth_forms.UserChangeForm):  # type: ignore[type-arg]
+    password = None  # type: ignore[assignment]  # Django's field shows the hash
+
+
+class PasswordForm(auth_forms.AdminPasswordChangeForm):  # type: ignore[type-arg]
+    usable_password_help_text = "Without a password, they sign in by a one-time link."
 
 
 class UserAdmin(Section, auth_admin.UserAdmin):  # type: ignore[type-arg]
@@ -41,9 +58,16 @@ class UserAdmin(Section, auth_admin.UserAdmin):  # type: ignore[type-arg]
     list_display = ("username", "sees", "signed_in")
     list_filter = filter_horizontal = ()
     search_fields = ("username",)
-    fieldsets = ((None, {"fields": ("username", "password", "is_active", "is_superuser")}),)
+    fieldsets = ((None, {"fields": ("username", "has_password", "is_active", "is_superuser")}),)
     add_fieldsets = ((None, {"fields": ("username", "is_superuser", "usable_password", "password1", "password2")}),)
+    readonly_fields = ("has_password",)
     inlines = (GrantInline,)
+    form, change_password_form = UserForm, PasswordForm
+
+    @admin.display(description="Password")
+    def has_password(self, user: User) -> str:
+        state, action = ("Set", "Change it") if user.has_usable_password() else ("None", "Set one")
+        return format_html('{}. <a href="../password/">{}</a>', state, action)
 
     def sees(self, user: User) -> str:
         if not user.is_active:

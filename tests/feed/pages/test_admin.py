@@ -1,9 +1,11 @@
 import re
+from datetime import timedelta
 
+import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
-from feed.models import Webhook
+from feed.models import Grant, Webhook
 from lifecycle.models import Agent, Channel, Token
 
 NO_GRANTS = {"grants-TOTAL_FORMS": 0, "grants-INITIAL_FORMS": 0}
@@ -80,7 +82,9 @@ def test_a_token_is_shown_once_keeps_to_its_limits_and_can_be_revoked(world, bos
         return world.ingest.post("/events", json={"events": events}, headers=headers).status_code
 
     assert (post("2"), post("3")) == (202, 403)
-    boss.post(change, {"_extra": "Revoke"})
+    confirmation = boss.post(change, {"channels": "1, 2", "_extra": "Revoke"}).url
+    assert "cannot be undone" in boss.read(confirmation) and post("1") == 202
+    boss.post(confirmation)
     assert post("1") == 401
     assert "Only an ingest token" in boss.post("/admin/lifecycle/token/add/", {**form, "scope": "read"}).text
 
@@ -113,3 +117,111 @@ def test_an_admin_cannot_lock_themselves_out_but_can_remove_another(world, boss,
     assert boss.post(f"{own}/delete/", {"post": "yes"}).status_code == 403
     boss.post(f"/admin/auth/user/{visitor(agent='narrated').user.pk}/delete/", {"post": "yes"})
     assert list(User.objects.values_list("username", "is_active", "is_superuser")) == [("boss", True, True)]
+
+
+def hidden_fields(boss, path):
+    return dict(re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', boss.get(path).text))
+
+
+def test_an_open_channel_form_keeps_what_was_changed_meanwhile(world, boss):
+    channel = world.channel(receipt=False, progress=False, label="Busy")
+    form = hidden_fields(boss, path := level("discord", channel)) | {"receipt": "False", "label": "Busy"}
+    world.configure(f"/settings/discord/{channel}", share_text=False, receipt=None, label="")
+    assert "greater than 0" in (refused := boss.post(path, {**form, "stall_seconds": -1}).text)
+    assert form["_opened"] in refused
+    boss.post(path, {**form, "stall_seconds": 5})  # and `progress` emptied
+    assert Channel.objects.get(key=channel).overrides == {"share_text": False, "label": "", "stall_seconds": 5}
+
+
+def test_other_open_forms_keep_what_was_changed_meanwhile(world, boss, visitor):
+    user, (token, _) = visitor().user, Token.issue("bot", "ingest")
+    paths = f"/admin/auth/user/{user.pk}/change/", f"/admin/lifecycle/token/{token.pk}/change/"
+    user_form, token_form = (hidden_fields(boss, path) for path in paths)
+    User.objects.filter(pk=user.pk).update(is_active=False)
+    Token.objects.filter(pk=token.pk).update(channels=["1"])
+    boss.post(paths[0], {**user_form, "username": "renamed", "is_active": "on"})
+    boss.post(paths[1], {**token_form, "accounts": "main", "channels": ""})
+    assert not User.objects.get(username="renamed").is_active
+    assert Token.objects.values_list("accounts", "channels").get(pk=token.pk) == (["main"], ["1"])
+
+
+def test_between_none_and_a_value_the_one_just_chosen_wins(world, boss):
+    channel = world.channel(label="Busy", activity_kinds=["turn.error"])
+    both = {"label": "Busy", "label_none": "on", "activity_kinds": ["turn.error"], "activity_kinds_none": "on"}
+    for expected in ({"label": "", "activity_kinds": []}, {"label": "Busy", "activity_kinds": ["turn.error"]}):
+        boss.post(level("discord", channel), both)
+        assert Channel.objects.get(key=channel).overrides == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "form"), [(Token, {"name": "bot", "scope": "read"}), (Webhook, {"url": "http://127.0.0.1/hook"})]
+)
+def test_reloading_a_secrets_page_makes_no_second_one(world, boss, table, form):
+    path, before = f"/admin/{table._meta.app_label}/{table._meta.model_name}/add/", table.objects.count()
+    submission = hidden_fields(boss, path) | form
+    assert secret_in(boss.post(path, submission))
+    assert "already saved" in boss.post(path, submission, follow=True).text
+    assert table.objects.count() == before + 1
+    assert secret_in(boss.post(path, hidden_fields(boss, path) | form)), "a form that is opened again is a new one"
+
+
+def test_reloading_replaces_no_secret_and_repeats_no_grant(world, boss, visitor):
+    webhook = Webhook.objects.create(url="http://127.0.0.1/hook", enabled=False)
+    form = hidden_fields(boss, path := f"/admin/feed/webhook/{webhook.pk}/change/") | {"url": webhook.url, "_extra": 1}
+    secret = secret_in(boss.post(path, form))
+    boss.post(path, form)
+    assert Webhook.objects.get().secret == secret
+
+    form = hidden_fields(boss, path := f"/admin/auth/user/{visitor().user.pk}/change/")
+    form |= {"username": "reader", "is_active": "on", "grants-0-agent": Agent.objects.get().pk, "_extra": 1}
+    link = secret_in(boss.post(path, form))
+    boss.post(path, form)
+    assert Grant.objects.count() == 1 and Client().post(link, follow=True).wsgi_request.user.username == "reader"
+
+
+def test_a_new_channel_needs_an_id_and_a_known_platform(world, boss):
+    add = "/admin/lifecycle/channel/add/"
+    assert "required" in boss.post(add, {"platform": "slack", "receipt": "False"}).text
+    assert "one of: discord" in boss.post(add, {"platform": "discrod", "key": "1"}).text
+    assert not Channel.objects.exclude(platform="").exists()
+    assert "All of Slack" in boss.read("/admin/lifecycle/channel/")
+
+
+def test_a_misspelt_platform_can_be_deleted_but_not_a_thread_or_a_real_platform(world, boss):
+    for platform, key, parent in (("discrod", "", ""), ("discord", "1", ""), ("discord", "2", "1")):
+        Channel.objects.create(platform=platform, key=key, parent=parent)
+    assert "2 (thread)" in boss.read("/admin/lifecycle/channel/")
+    for platform, key, status in (("discrod", "", 302), ("discord", "", 403), ("discord", "2", 403), ("", "", 403)):
+        assert boss.post(level(platform, key).replace("change", "delete"), {"post": "yes"}).status_code == status
+    assert "Discrod" not in boss.get("/admin/lifecycle/channel/").text.partition('id="changelist"')[2]
+
+
+def test_the_user_form_searches_for_channels_instead_of_listing_them(world, boss, visitor):
+    Channel.objects.bulk_create(Channel(platform="slack", key=f"C{n}", name=f"#room-{n}") for n in range(100))
+    words = boss.read(f"/admin/auth/user/{visitor(channel='C7').user.pk}/change/")
+    assert re.findall(r"#room-\d+", words.replace("in #room-7", "")) == ["#room-7"]
+    query = {"term": "room-42", "app_label": "feed", "model_name": "grant", "field_name": "channel"}
+    (found,) = boss.get("/admin/autocomplete/", query).json()["results"]
+    assert found["text"] == "#room-42 · Slack C42"
+    assert "Any " not in boss.read("/admin/auth/user/add/")
+
+
+def test_user_pages_show_no_hash_and_no_ldap(world, boss):
+    user = User.objects.create_user("desk", password="a long enough phrase")
+    for path in (f"{user.pk}/change/", f"{user.pk}/password/", "add/"):
+        assert not re.search("LDAP|hash|algorithm|pbkdf2", boss.get(f"/admin/auth/user/{path}").text), path
+    boss.post(f"/admin/auth/user/{user.pk}/change/", {"username": "desk", "is_active": "on", **NO_GRANTS})
+    assert User.objects.get(username="desk").password == user.password
+
+
+def test_the_provider_help_is_whole(world, boss):
+    assert "UTILITY_MODEL_URL_<PROVIDER>" in boss.read("/admin/lifecycle/agent/add/")
+
+
+def test_a_refused_webhook_call_shows_why_when_and_its_next_try(world, boss):
+    webhook, now = Webhook.objects.create(url="http://127.0.0.1/hook"), world.clock.now()
+    tried, due = now - timedelta(minutes=5), now + timedelta(hours=2)
+    call = webhook.calls.create(item=1, kind="turn.error", created_at=now, due_at=due)
+    call.attempts.create(at=tried, status=400, detail="<b>text</b> is missing", milliseconds=1)
+    words = boss.read(f"/admin/feed/webhook/{webhook.pk}/change/")
+    assert f"Next try: {due:%H:%M} UTC" in words and f"{tried:%H:%M} UTC HTTP 400: <b>text</b> is missing" in words

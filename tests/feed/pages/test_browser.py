@@ -182,3 +182,28 @@ def test_a_phone_shows_when_a_job_is_due_in_local_time(product, visit):
     page.goto("/jobs")
     expect(page.get_by_text("Jan 5, 19:00")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_double_click_still_shows_the_secret(product, visit):
+    page = visit()
+    page.goto("/admin/lifecycle/token/add/")
+    page.get_by_label("Name").fill(key())
+    page.evaluate("""async () => {
+        const save = document.querySelector("[name=_save]");
+        save.click();
+        await new Promise((resolve) => setTimeout(resolve));
+        save.click();
+    }""")
+    expect(page.locator("#secret")).to_contain_text("ocw_")
+
+
+def test_a_channel_is_granted_through_a_search(product, visit):
+    turn, page = product.ask(), visit()
+    page.goto("/admin/auth/user/add/")
+    page.get_by_label("Username").fill(name := key())
+    page.locator("#grants-0 .select2-selection").click()
+    page.get_by_role("searchbox").fill(turn.channel)
+    page.locator(".select2-results").get_by_text(turn.channel).click()
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="Done").click()
+    expect(page.get_by_role("row", name=name)).to_contain_text("Any agent in")
