@@ -7,6 +7,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from itertools import count
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -17,7 +18,7 @@ from tests.rig.agent import key
 from tests.rig.background import eventually, free_port
 from tests.rig.process import Process
 
-ROUNDS, TURNS, CALLS = 7, 10, 25
+ROUNDS, TURNS, CALLS = 15, 8, 25
 ARGS = {"command": "make check", "title": "Check the notes"}
 
 _seq = count(1)
@@ -80,6 +81,11 @@ def cpu_per_request(process, client, path, turn):
     return (cpu_seconds(process) - before) / len(bodies)
 
 
+def compared(costs, baseline):
+    """The ratio is taken within each round, since the machine's speed drifts."""
+    return f"{median(costs) * 1000:.2f} ms, {median(map(truediv, costs, baseline)):.2f}×"
+
+
 def run():
     with running() as product, bare_django() as bare_server:
         product.warm_up()
@@ -92,10 +98,10 @@ def run():
         rounds = [[cpu_per_request(*case) for case in cases] for _ in range(ROUNDS)]
         turns = product.get("/turns", limit=3 * TURNS)["results"]
     assert {turn["tool_calls"] for turn in turns} == {CALLS}, "a route did not count the calls"
-    bare, ours, openclaw, claude_code = (median(column) * 1000 for column in zip(*rounds, strict=True))
+    bare, ours, openclaw, claude_code = zip(*rounds, strict=True)
     return [
-        ("One event: bare Django", f"{bare:.2f} ms", ""),
-        ("One event: `/events`", f"{ours:.2f} ms, {ours / bare:.1f}× bare Django", "2.5×"),
-        ("One event: OpenClaw", f"{openclaw:.2f} ms, {openclaw / ours:.2f}× `/events`", "1.3×"),
-        ("One event: Claude Code", f"{claude_code:.2f} ms, {claude_code / ours:.2f}× `/events`", "1.3×"),
+        ("One event: bare Django", f"{median(bare) * 1000:.2f} ms", ""),
+        ("One event: `/events`", f"{compared(ours, bare)} bare Django", "2.5×"),
+        ("One event: OpenClaw", f"{compared(openclaw, ours)} `/events`", "1.3×"),
+        ("One event: Claude Code", f"{compared(claude_code, ours)} `/events`", "1.3×"),
     ]

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 GROUP = "changes"
 SEND_SECONDS = 2
+# After a send, news is gathered for this long, so a stream of events costs one send and not one each.
+GATHER_SECONDS = 0.04
 RETRY_SECONDS = 1
 # The in-memory layer forgets a group's members after a day.
 REJOIN_SECONDS = 3600
@@ -57,6 +59,7 @@ class _Publisher:
                 async with asyncio.timeout(SEND_SECONDS):
                     await _layer().group_send(GROUP, message)
                 self._failing = False
+                await asyncio.sleep(GATHER_SECONDS)
             except Exception as error:
                 if not self._failing:
                     log.warning("Redis is unreachable, so open pages will lag by a few seconds: %r", error)
