@@ -1,22 +1,30 @@
 """The faults that every platform words alike, and the rest that a rejected token is given."""
 
+import ssl
 import time
+from collections.abc import Iterator
 
+import aiohttp
+
+from lifecycle.work import proxies
 from narration.core.calls import Failure, PlatformError
 
 REVOKED_REST_SECONDS = 300
+NETWORK_ERRORS = (aiohttp.ClientError, OSError, *proxies.ERRORS)
 
 
 class Access:
     """One bot's standing with its platform."""
 
-    def __init__(self, title: str, token_variable: str) -> None:
-        self._title = title
+    def __init__(self, title: str, token_variable: str, proxy: proxies.Proxy) -> None:
+        self._title, self._proxy = title, proxy
         self._rejection = f"{title} rejected the bot token. Set {token_variable} anew."
         self._revoked_until = 0.0
 
     def check(self) -> None:
-        """A new token makes a new bot, so this holds up nobody who has fixed theirs."""
+        """Raise if no call may be made. A new token or proxy makes a new bot, so a fix takes effect at once."""
+        if self._proxy.problem:
+            raise PlatformError(Failure.UNREACHED, self._proxy.problem)
         if time.monotonic() < self._revoked_until:
             raise PlatformError(Failure.REFUSED, self._rejection)
 
@@ -38,8 +46,25 @@ class Access:
     def fault(self, what: object) -> PlatformError:
         return PlatformError(Failure.FAULT, f"{self._title} answered with a server error ({what}).")
 
-    def lost(self, *, connected: bool) -> PlatformError:
-        """Never the library's own words, which may quote a URL with the token in it."""
-        if connected:
+    def lost(self, error: BaseException, *, never_sent: tuple[type[Exception], ...] = ()) -> PlatformError:
+        """For a call with no response. Never in the library's own words, which may quote a URL that holds the token.
+
+        `never_sent` are the errors of a library other than aiohttp that mean that no connection was made.
+        """
+        # aiohttp's error is of this class too, but only its cause has the reason.
+        if untrusted := [cause for cause in _causes(error) if isinstance(cause, ssl.SSLCertVerificationError)]:
+            return PlatformError(
+                Failure.UNREACHED,
+                f"{self._title}'s certificate is not trusted: {untrusted[-1].verify_message.rstrip('.')}. "
+                "If a CA of your own signed it, start the service with SSL_CERT_FILE naming that CA's PEM file.",
+            )
+        if not isinstance(error, (aiohttp.ClientConnectorError, *proxies.ERRORS, *never_sent)):
             return PlatformError(Failure.UNKNOWN, f"The connection to {self._title} broke before it answered.")
-        return PlatformError(Failure.UNREACHED, f"{self._title} could not be reached.")
+        way = f" through the proxy in {self._proxy.variable}" if self._proxy.url else ""
+        return PlatformError(Failure.UNREACHED, f"{self._title} could not be reached{way}.")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from lifecycle import clock, db
 from lifecycle.core.events import DIRECT, Chat
+from lifecycle.core.redaction import redact
 from lifecycle.core.states import DeliveryKind, TurnState
 from lifecycle.ledger import notices, writing
 from lifecycle.models import Delivery, Message, Source, Turn
@@ -24,11 +25,13 @@ log = logging.getLogger(__name__)
 
 NOTICE = "⚠️ The agent is offline and has not seen your message. Please ask again when it is back."
 RECONNECT_AFTER = timedelta(minutes=5)
+TURNS_READ = 1000
 
 # Takes the platform, the variable that holds the bot's token, and the mention. It is called on the network loop.
 OnMention = Callable[[str, str, Mention], None]
 
 _listening: dict[Platform, tuple[Future[None], datetime]] = {}
+_agent_is_up: dict[Platform, bool] = {}
 
 
 def keep_listening(now: datetime, on_mention: OnMention) -> None:
@@ -37,6 +40,7 @@ def keep_listening(now: datetime, on_mention: OnMention) -> None:
     if not Source.objects.filter(Exists(answered), beat_seconds__isnull=False).exists():
         return
     bots = {bot: account for account in platforms.accounts() if (bot := platforms.bot(*account)) and bot.listens}
+    _agent_is_up.update({bot: not _is_down(bot, platform) for bot, (platform, _) in bots.items()})
     for bot, (listening, since) in list(_listening.items()):
         if bot not in bots or (listening.done() and now - since > RECONNECT_AFTER):
             listening.cancel()
@@ -76,8 +80,19 @@ def answer_if_down(platform: str, variable: str, mention: Mention) -> bool:
     return False
 
 
+def _is_down(bot: Platform, platform: str) -> bool:
+    """Whether the source that last used this bot is down."""
+    if not Source.objects.filter(down_since__isnull=False).exists():
+        return False
+    latest = Turn.objects.filter(platform=platform).order_by("-pk").values_list("account", "source__down_since")
+    for account, down_since in latest[:TURNS_READ]:
+        if platforms.token_variable(platform, account) == bot.token_variable:
+            return down_since is not None
+    return True
+
+
 async def _listen(bot: Platform, platform: str, on_mention: OnMention) -> None:
     try:
-        await bot.listen(partial(on_mention, platform, bot.token_variable))
+        await bot.listen(partial(on_mention, platform, bot.token_variable), lambda: _agent_is_up[bot])
     except Exception as error:
-        log.warning("Cannot listen for mentions on %s: %s", bot.title, error)
+        log.warning("Cannot listen for mentions on %s: %s", bot.title, redact(str(error)))

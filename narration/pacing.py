@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 from lifecycle import db, sql
 from lifecycle.core.events import Chat
+from narration import platforms
 from narration.core.calls import Call, PlatformError
 from narration.models import Pace
 from narration.platforms.base import Platform
@@ -22,7 +23,7 @@ class Pacer:
         self.now = now
         self.changed: dict[str, Pace] = {}
         self._expected = expected
-        self._rows: dict[str, Pace] = {}
+        self._rows: dict[str, Pace | None] = {}  # None for one that is not stored
         self._waiting: Counter[tuple[str, int]] = Counter()
 
     def take(
@@ -33,8 +34,8 @@ class Pacer:
         Waiting calls get times one after another, so that they do not all come back for the same free place.
         Those `in_line` keep that order between transactions, and must not ask again before their time.
         """
-        account, room, kind = self._rows_for(bot, chat, call)
-        free_at, now = max(row.paused_until or NEVER for row in (account, room, kind)), self.now.timestamp()
+        account, room, *_ = rows = self._rows_for(bot, chat, call)
+        free_at, now = max(row.paused_until or NEVER for row in rows), self.now.timestamp()
         counted = []
         for index, budget in enumerate(bot.budgets_in(chat)):
             if call not in budget.calls:
@@ -63,30 +64,44 @@ class Pacer:
 
     def pause(self, bot: Platform, chat: Chat, limit: PlatformError) -> datetime:
         """Obey a 429, and return when it ends."""
-        account, room, kind = self._rows_for(bot, chat, limit.only or Call.SEND)
-        row = kind if limit.only else account if limit.whole_account else room
-        until = self.now + timedelta(seconds=min(limit.retry_after, LONGEST_PAUSE_SECONDS))
+        account, room, kind, route = self._rows_for(bot, chat, limit.only or Call.SEND)
+        if limit.whole_account:
+            return self._pause(kind if limit.only else account, self.now, limit.retry_after)
+        return self._pause(route if limit.only else room, self.now, limit.retry_after)
+
+    def store_exhausted(self) -> None:
+        """Pause each route that a platform has told this process is used up, so that every worker knows."""
+        for bot in platforms.bots_in_use():
+            with suppress(IndexError):  # another thread may take the last one
+                while exhausted := bot.exhausted.popleft():
+                    *_, route = self._rows_for(bot, exhausted.chat, exhausted.call)
+                    self._pause(route, min(exhausted.at, self.now), exhausted.seconds + MARGIN_SECONDS)
+
+    def _pause(self, row: Pace, since: datetime, seconds: float) -> datetime:
+        until = since + timedelta(seconds=min(seconds, LONGEST_PAUSE_SECONDS))
         row.paused_until, self.changed[row.key] = max(row.paused_until or NEVER, until), row
         return row.paused_until
 
     def _rows_for(self, bot: Platform, chat: Chat, call: Call) -> list[Pace]:
-        """The account's row, the chat's, and the one for this kind of call."""
-        keys = [bot.token_variable, _room_key(bot, chat), f"{bot.token_variable}:{call}"]
+        """The account's row and the chat's, and then each one's row for this kind of call."""
+        keys = _keys(bot, chat, [call])
         if not all(key in self._rows for key in keys):
             db.lock("pace")
-            wanted = set()
-            for other_bot, other_chat in [(bot, chat), *self._expected]:
-                variable = other_bot.token_variable
-                wanted |= {variable, _room_key(other_bot, other_chat), *(f"{variable}:{kind}" for kind in Call)}
-            stored = {row.key: row for row in sql.fetch(Pace, key=wanted - self._rows.keys())}
-            self._rows.update({key: stored.get(key) or Pace(key=key) for key in wanted - self._rows.keys()})
-        return [self._rows[key] for key in keys]
+            wanted = {
+                key for place in [(bot, chat), *self._expected] for key in _keys(*place, Call)
+            } - self._rows.keys()
+            stored = {row.key: row for row in sql.fetch(Pace, key=wanted)}
+            self._rows.update({key: stored.get(key) for key in wanted})
+        for key in keys:
+            self._rows[key] = self._rows[key] or Pace(key=key)
+        return [row for key in keys if (row := self._rows[key])]
 
 
 @contextmanager
 def pacing(now: datetime, expected: Iterable[tuple[Platform, Chat]] = ()) -> Iterator[Pacer]:
     """Use it inside a transaction. The rows of the `expected` chats are fetched together, if any is needed."""
     pacer = Pacer(now, expected)
+    pacer.store_exhausted()
     yield pacer
     columns = ["paused_until", "line_ends_at", "calls"]
     Pace.objects.bulk_create(
@@ -94,5 +109,6 @@ def pacing(now: datetime, expected: Iterable[tuple[Platform, Chat]] = ()) -> Ite
     )
 
 
-def _room_key(bot: Platform, chat: Chat) -> str:
-    return f"{bot.token_variable} {bot.room(chat)}"
+def _keys(bot: Platform, chat: Chat, calls: Iterable[Call]) -> list[str]:
+    account, room = bot.token_variable, f"{bot.token_variable} {bot.room(chat)}"
+    return [account, room, *(f"{key}:{call}" for call in calls for key in (account, room))]

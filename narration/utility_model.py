@@ -12,6 +12,7 @@ from lifecycle import environment
 from lifecycle.core.settings import Settings
 from lifecycle.core.text import duration, one_line
 from lifecycle.models import Agent
+from lifecycle.work import proxies
 from narration.core.narrating import TIME_LIMIT
 from narration.core.reasoning import without_reasoning
 
@@ -106,7 +107,9 @@ class UtilityModel:
         """Raises LookupError without an address: the library's default would send the text to OpenAI."""
         if not (url := environment.get(self.url_variable)):
             raise LookupError(f"{self.url_variable} is not set")
-        return _client(url, environment.get(environment.variable("UTILITY_MODEL_KEY", self.provider), "none"))
+        if (proxy := proxies.choose(url)).problem:
+            raise LookupError(proxy.problem.rstrip("."))
+        return _client(url, environment.get(environment.variable("UTILITY_MODEL_KEY", self.provider), "none"), proxy)
 
 
 def choose(agent: Agent | None, settings: Settings) -> UtilityModel | None:
@@ -184,8 +187,9 @@ def load_library() -> None:
 
 
 @cache
-def _client(url: str, key: str) -> "AsyncOpenAI":
-    from openai import AsyncOpenAI  # most of a second, which start-up need not wait for
+def _client(url: str, key: str, proxy: proxies.Proxy) -> "AsyncOpenAI":
+    import httpx2
+    from openai import AsyncOpenAI, DefaultAsyncHttpxClient  # most of a second, which start-up need not wait for
 
     class Client(AsyncOpenAI):
         @property
@@ -193,6 +197,8 @@ def _client(url: str, key: str) -> "AsyncOpenAI":
             """The library would add headers from `OPENAI_*` variables, which were set for some other program."""
             return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
 
-    client = Client(base_url=url, api_key=key, max_retries=0)
+    # With a transport of ours, httpx reads no proxy variable.
+    http = DefaultAsyncHttpxClient(transport=httpx2.AsyncHTTPTransport(proxy=proxy.url))
+    client = Client(base_url=url, api_key=key, max_retries=0, http_client=http)
     client.chat.completions  # noqa: B018  (loaded here, and not on the loop that sends the answers)
     return client

@@ -20,8 +20,9 @@ def enter() -> None:
     os.environ["no_proxy"] = "*"  # its one call is to its own narrator
     os.environ.setdefault("OPENCLAW_WEB_LOG_LEVEL", "error")  # a warning about a staged failure would look real
     atexit.register(leave)
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # until the server takes the first two over
-        signal.signal(stop, _quit)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # until the server takes the first two over
+        if stop := getattr(signal, name, None):  # Windows has no SIGHUP
+            signal.signal(stop, _quit)
 
 
 def leave() -> None:

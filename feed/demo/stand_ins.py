@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from feed.demo import script, stories
 from lifecycle.core.events import Chat
+from lifecycle.work.proxies import Proxy
 from narration import platforms
 from narration.core.calls import Failure, PlatformError, Posted
 from narration.core.reconciling import Style
@@ -24,7 +25,7 @@ class Nowhere(Platform):
     title, limit, style, budgets = "The demo", 2000, Style(), ()
 
     def __init__(self) -> None:
-        super().__init__("", "", "")
+        super().__init__("", "", "", Proxy())
         self._has_refused = self._has_stumbled = False
 
     async def send(self, chat: Chat, message: Outgoing) -> str:

@@ -40,7 +40,11 @@ class PlatformError(Exception):
         self.failure = failure
         self.retry_after = retry_after
         self.whole_account = False  # the limit covers every chat of this bot
-        self.only: Call | None = None  # and no other kind of call
+        self.only: Call | None = None  # the limit covers no other kind of call
+
+    def before_sending(self) -> "PlatformError":
+        """The same error for a request that only prepares a send, which therefore cannot have landed."""
+        return PlatformError(Failure.UNREACHED, str(self)) if self.failure.may_have_landed else self
 
 
 @dataclass(frozen=True, slots=True)

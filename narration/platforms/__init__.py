@@ -1,18 +1,17 @@
 """One module for each chat platform, named after it, whose `PLATFORM` is a subclass of `base.Platform`.
 
-A module is found by being here, and imported only once one of its bots is needed.
+A module is imported only once one of its bots is needed.
 """
 
 import asyncio
 import contextlib
 import logging
-import pkgutil
 from collections.abc import Coroutine
 from importlib import import_module
 from typing import Any, TypeVar
 
 from lifecycle import environment
-from lifecycle.work import network
+from lifecycle.work import network, proxies
 from narration.core.calls import Failure, PlatformError
 from narration.platforms.base import Platform
 
@@ -21,10 +20,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 CALL_SECONDS = 15
-NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
+NAMES = ("discord", "mattermost", "slack", "telegram")
 
 stand_ins: dict[str, Platform] = {}  # the demo's, which post nowhere
-_bots: dict[tuple[str, str, str], Platform] = {}
+_bots: dict[tuple[str, str, str, proxies.Proxy], Platform] = {}
 
 
 def kind(name: str) -> type[Platform] | None:
@@ -40,8 +39,15 @@ def bot(name: str, account: str) -> Platform | None:
     variable = token_variable(name, account)
     if not (name in NAMES and (token := environment.get(variable)) and (platform := kind(name))):
         return stand_ins.get(name)
-    identity = token, environment.get(f"{name.upper()}_API_URL"), variable
+    api_url, own_proxy = environment.get(f"{name.upper()}_API_URL"), f"{name.upper()}_PROXY"
+    proxy = proxies.choose(api_url or platform.public_api, environment.variable(own_proxy, account), own_proxy)
+    identity = token, api_url, variable, proxy
     return _bots.get(identity) or _bots.setdefault(identity, platform(*identity))
+
+
+def bots_in_use() -> list[Platform]:
+    """Those that this process has made so far."""
+    return list(_bots.values())
 
 
 def accounts() -> list[tuple[str, str]]:

@@ -1,14 +1,16 @@
 """What a chat platform must provide: some data, and a few calls that raise nothing but `PlatformError`."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import ClassVar
 
 from lifecycle.core.events import Chat
+from lifecycle.work.proxies import Proxy
 from narration.access import Access
-from narration.core.calls import Budget, Posted
+from narration.core.calls import Budget, Call, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
 
@@ -44,20 +46,33 @@ class Mention:
     direct: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Exhausted:
+    """The platform has said, with a call that worked, that it takes no more of these for now."""
+
+    chat: Chat
+    call: Call
+    at: datetime
+    seconds: float
+
+
 class Platform(ABC):
     """One bot account. A call makes one request, and never waits or retries: the caller does both, by the database."""
 
     title: ClassVar[str]
+    public_api: ClassVar[str] = ""
     limit: ClassVar[int]
     style: ClassVar[Style]
     budgets: ClassVar[tuple[Budget, ...]]
     listens: ClassVar[bool] = False
 
-    def __init__(self, token: str, api_url: str, token_variable: str) -> None:
+    def __init__(self, token: str, api_url: str, token_variable: str, proxy: Proxy) -> None:
         self.token = token
         self.api_url = api_url.rstrip("/")  # empty for the public one
         self.token_variable = token_variable
-        self._access = Access(self.title, token_variable)
+        self.proxy = proxy
+        self.exhausted = deque[Exhausted]()  # until the rate limiter has stored them
+        self._access = Access(self.title, token_variable, proxy)
 
     def size(self, markdown: str) -> int:
         """How much of `limit` this takes once it is in the platform's own markup."""
@@ -104,6 +119,6 @@ class Platform(ABC):
         await self.describe(chat)
         return []
 
-    async def listen(self, heard: Callable[[Mention], None]) -> None:
-        """Report each mention of the bot, until cancelled. Only called where `listens` is set."""
+    async def listen(self, heard: Callable[[Mention], None], agent_is_up: Callable[[], bool]) -> None:
+        """Report each mention of the bot, for one session. Only called where `listens` is set."""
         raise NotImplementedError

@@ -3,22 +3,24 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 
 import aiohttp
 import discord
-import discord.gateway
-import discord.http
-from yarl import URL
 
+from lifecycle import clock
 from lifecycle.core.events import DIRECT, Chat
+from lifecycle.work.proxies import Proxy
+from narration.access import NETWORK_ERRORS
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
-from narration.platforms.base import DIRECT_CHAT, ChatInfo, Mention, Outgoing, Platform
+from narration.platforms import discord_patches
+from narration.platforms.base import DIRECT_CHAT, ChatInfo, Exhausted, Mention, Outgoing, Platform
 
-PUBLIC_API = discord.http.Route.BASE
 HISTORY_READ = 1000
+PRESENCE_SECONDS = 0.5
 
 _UNKNOWN_MESSAGE = 10008
 _USERS_ONLY = discord.AllowedMentions(everyone=False, roles=False, users=True, replied_user=False)
@@ -34,10 +36,16 @@ _FIXES = {
     200000: "An AutoMod rule blocked the text.",
 }
 _NEEDS_HISTORY = 160002
+_INVALID_BODY = 50035
+_REACTION_SECONDS = 0.25
+
+# What the current task is doing. Discord limits each kind of call in each channel apart from the others.
+_route = ContextVar[tuple[Chat, Call] | None]("route", default=None)
 
 
 class Discord(Platform):
     title = "Discord"
+    public_api = discord_patches.PUBLIC_API
     limit = 2000
     style = Style(small_print="-# {}", repeat_safe_for=timedelta(seconds=90))
     budgets = (
@@ -45,51 +53,53 @@ class Discord(Platform):
         Budget((Call.SEND,), 5, 5, reserved=1),
         Budget((Call.EDIT,), 5, 5),
         Budget((Call.DELETE,), 5, 1),
-        Budget((Call.REACT, Call.UNREACT), 1, 0.25),
-        Budget((Call.LISTEN,), 30, 3600, per_chat=False),  # 1,000 connections in a day reset the bot's token
+        Budget((Call.REACT, Call.UNREACT), 1, _REACTION_SECONDS),
+        Budget((Call.LISTEN,), 12, 3600, per_chat=False),  # 1,000 sessions in a day reset the bot's token
     )
     listens = True
 
-    def __init__(self, token: str, api_url: str, token_variable: str) -> None:
-        super().__init__(token.removeprefix("Bot "), api_url, token_variable)
+    def __init__(self, token: str, api_url: str, token_variable: str, proxy: Proxy) -> None:
+        super().__init__(token.removeprefix("Bot "), api_url, token_variable, proxy)
         self._client: discord.Client | None = None
         self._logging_in = asyncio.Lock()
+        self._buckets: dict[Call, str] = {}  # calls with the same bucket share a limit
 
     def room(self, chat: Chat) -> str:
         return chat.thread or chat.channel
 
     async def send(self, chat: Chat, message: Outgoing) -> str:
-        async with self._in(chat) as channel:
+        async with self._in(chat, Call.SEND) as channel:
             reference = None
             if message.reply_to.isdecimal() and int(message.reply_to) != channel.id:
                 reference = channel.get_partial_message(int(message.reply_to)).to_reference(fail_if_not_exists=False)
             try:
                 return await _post(channel, message, reference)
             except discord.HTTPException as error:
-                if error.code != _NEEDS_HISTORY:
+                # A system message takes no replies, and without Read Message History no message does.
+                if not reference or error.code not in (_INVALID_BODY, _NEEDS_HISTORY):
                     raise
                 return await _post(channel, message, None)
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
-        async with self._in(chat) as channel:
+        async with self._in(chat, Call.EDIT) as channel:
             message = channel.get_partial_message(_snowflake(message_id))
             await message.edit(content=text, allowed_mentions=discord.AllowedMentions.none())
 
     async def delete(self, chat: Chat, message_id: str) -> None:
-        async with self._in(chat) as channel:
+        async with self._in(chat, Call.DELETE) as channel:
             await channel.get_partial_message(_snowflake(message_id)).delete()
 
     async def react(self, chat: Chat, message_id: str, emoji: str) -> None:
-        async with self._session() as client:
+        async with self._session((chat, Call.REACT)) as client:
             await (await _request(client, chat, message_id)).add_reaction(emoji)
 
     async def unreact(self, chat: Chat, message_id: str, emoji: str) -> None:
-        async with self._session() as client:
+        async with self._session((chat, Call.UNREACT)) as client:
             assert client.user
             await (await _request(client, chat, message_id)).remove_reaction(emoji, client.user)
 
     async def history(self, chat: Chat, since: datetime) -> list[Posted] | None:
-        async with self._session() as client:
+        async with self._session((chat, Call.READ)) as client:
             channel = await _channel(client, chat)
             found = [message async for message in channel.history(after=since, limit=HISTORY_READ)]
             if len(found) == HISTORY_READ or not (found or await _can_read(client, channel)):
@@ -114,18 +124,29 @@ class Discord(Platform):
             return []
         async with self._session() as client:
             channel = await client.fetch_channel(_snowflake(chat.channel))
-            if not isinstance(channel, discord.TextChannel) or not client.user:
+            if isinstance(channel, discord.abc.PrivateChannel) or not client.user:
                 return []
+            if isinstance(channel, discord.ForumChannel) and not chat.thread:
+                raise PlatformError(Failure.REFUSED, "A forum takes no messages. Name one of its posts as the thread.")
+            # A thread has the permissions of its parent.
             guild = await client.fetch_guild(channel.guild.id)
-            member, channel = await guild.fetch_member(client.user.id), await guild.fetch_channel(channel.id)
-        granted = channel.permissions_for(member)
-        return [name.replace("_", " ").title() for name in _NEEDED if not getattr(granted, name)]
+            member = await guild.fetch_member(client.user.id)
+            parent = await guild.fetch_channel(channel.parent_id if isinstance(channel, discord.Thread) else channel.id)
+        needed = list(_NEEDED)
+        if isinstance(channel, discord.Thread | discord.ForumChannel):
+            needed.remove("send_messages")
+        elif not isinstance(channel, discord.TextChannel):  # the chat of a voice channel has no threads
+            needed.remove("send_messages_in_threads")
+        if isinstance(channel, discord.Thread) and channel.locked:
+            needed.append("manage_threads")
+        granted = parent.permissions_for(member)
+        return [name.replace("_", " ").title() for name in needed if not getattr(granted, name)]
 
-    async def listen(self, heard: Callable[[Mention], None]) -> None:
+    async def listen(self, heard: Callable[[Mention], None], agent_is_up: Callable[[], bool]) -> None:
         """It needs no privileged intent, and registers no commands."""
-        self._point_at_api()
-        intents = discord.Intents(guild_messages=True, dm_messages=True)
-        client = discord.Client(intents=intents, max_messages=None, enable_debug_events=True)
+        self._access.check()
+        discord_patches.point_at(self.api_url)
+        client = discord_patches.GatewayClient(self.proxy)
 
         @client.event
         async def on_socket_raw_receive(frame: str) -> None:
@@ -139,49 +160,48 @@ class Discord(Platform):
                 heard(Mention(message["channel_id"], message["id"], message["author"]["id"], direct))
 
         async with client:
-            await client.start(self.token)
+            presence = asyncio.create_task(_show_presence(client, agent_is_up))
+            try:
+                await client.start(self.token)
+            finally:
+                presence.cancel()
 
     @contextlib.asynccontextmanager
-    async def _in(self, chat: Chat) -> AsyncIterator[discord.PartialMessageable]:
-        async with self._session() as client:
+    async def _in(self, chat: Chat, call: Call) -> AsyncIterator[discord.PartialMessageable]:
+        async with self._session((chat, call)) as client:
             yield await _channel(client, chat)
 
     @contextlib.asynccontextmanager
-    async def _session(self) -> AsyncIterator[discord.Client]:
+    async def _session(self, route: tuple[Chat, Call] | None = None) -> AsyncIterator[discord.Client]:
         client = await self._logged_in()
+        earlier = _route.set(route)
         try:
             yield client
-        except (discord.DiscordException, aiohttp.ClientError, OSError) as error:
+        except (discord.DiscordException, *NETWORK_ERRORS) as error:
             if isinstance(error, discord.HTTPException) and error.status == 401 and self._client is client:
                 self._client = None  # the next login shows whether the token is really gone
                 await client.close()
             raise self._translated(error) from None
+        finally:
+            _route.reset(earlier)
 
     async def _logged_in(self) -> discord.Client:
         async with self._logging_in:
             self._access.check()
+            discord_patches.point_at(self.api_url)
             self._client = self._client or await self._log_in()
             return self._client
 
     async def _log_in(self) -> discord.Client:
-        self._point_at_api()
-        client = _client_that_never_waits(self._raise_before_retry)
+        client = discord_patches.rest_client(self.proxy, self._on_response)
         async with contextlib.AsyncExitStack() as unless_logged_in:
             unless_logged_in.push_async_callback(client.close)
             try:
                 await client.login(self.token)
-            except (discord.DiscordException, aiohttp.ClientError, OSError, PlatformError) as error:
-                fault = self._translated(error)
-                raise PlatformError(Failure.UNREACHED, str(fault)) if fault.failure.may_have_landed else fault from None
+            except (discord.DiscordException, PlatformError, *NETWORK_ERRORS) as error:
+                raise self._translated(error).before_sending() from None
             unless_logged_in.pop_all()
         return client
-
-    def _point_at_api(self) -> None:
-        discord.http.Route.BASE = self.api_url or PUBLIC_API
-        if self.api_url:
-            api = URL(self.api_url)
-            socket = api.origin().with_scheme("wss" if api.scheme == "https" else "ws")
-            discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = socket
 
     def _translated(self, error: Exception) -> PlatformError:
         if isinstance(error, PlatformError):
@@ -192,33 +212,45 @@ class Discord(Platform):
             fix = f"Set {self.token_variable} anew." if error.status == 401 else _FIXES.get(error.code, "")
             said = f"{error.text} ({error.status}, code {error.code})"
             return self._access.refused(said, fix, gone=error.code == _UNKNOWN_MESSAGE)
-        return self._access.lost(connected=not isinstance(error, aiohttp.ClientConnectorError))
+        return self._access.lost(error)
 
-    async def _raise_before_retry(self, session: object, context: object, ended: aiohttp.TraceRequestEndParams) -> None:
-        response = ended.response
+    async def _on_response(self, response: aiohttp.ClientResponse) -> None:
+        """Note what the headers say of the route's limit, and raise wherever discord.py would retry."""
+        route = _route.get()
+        if route:
+            self._note_limit(*route, response.headers)
         if response.status >= 500:
             response.release()
             raise self._access.fault(response.status)
         if response.status == 429:
+            # One that is not JSON is Cloudflare's, and covers every route.
             body = await response.json() if response.content_type == "application/json" else {"global": True}
             response.release()
             limit = self._access.limited(body.get("retry_after") or response.headers.get("Retry-After"))
-            limit.whole_account = bool(body.get("global"))
+            limit.whole_account = bool(body.get("global")) or not route
+            limit.only = route[1] if route and not limit.whole_account else None
             raise limit
 
+    def _note_limit(self, chat: Chat, call: Call, headers: Mapping[str, str]) -> None:
+        bucket = self._buckets[call] = headers.get("X-RateLimit-Bucket") or self._buckets.get(call, call)
+        with contextlib.suppress(KeyError, ValueError):
+            seconds = float(headers["X-RateLimit-Reset-After"])
+            # Each reaction empties its bucket for a moment, which our own budget allows for.
+            if float(headers["X-RateLimit-Remaining"]) < 1 and seconds > _REACTION_SECONDS:
+                sharing = [other for other, its_bucket in self._buckets.items() if its_bucket == bucket]
+                self.exhausted.extend(Exhausted(chat, other, clock.now(), seconds) for other in sharing)
 
-class _NoLimit(discord.http.Ratelimit):
-    def update(self, response: aiohttp.ClientResponse, *, use_clock: bool = False) -> None:
-        """Learning that a bucket is empty would have the call sleep until it refills."""
 
-
-def _client_that_never_waits(on_response: Callable[..., Awaitable[None]]) -> discord.Client:
-    """discord.py sleeps through rate limits and retries by itself, unseen by other workers. We do both instead."""
-    trace = aiohttp.TraceConfig()
-    trace.on_request_end.append(on_response)
-    client = discord.Client(intents=discord.Intents.none(), max_messages=None, http_trace=trace)
-    client.http.get_ratelimit = lambda key: _NoLimit(None)  # type: ignore[method-assign]
-    return client
+async def _show_presence(client: discord.Client, agent_is_up: Callable[[], bool]) -> None:
+    """Look online only while the agent is up, since Discord may show either session's status as the bot's."""
+    shown = discord.Status.invisible
+    while True:
+        wanted = discord.Status.online if agent_is_up() else discord.Status.invisible
+        if wanted != shown and client.is_ready():
+            with contextlib.suppress(*NETWORK_ERRORS):  # it is tried again once the session has been resumed
+                await client.change_presence(status=wanted)
+                shown = wanted
+        await asyncio.sleep(PRESENCE_SECONDS)
 
 
 async def _post(channel: discord.PartialMessageable, message: Outgoing, to: discord.MessageReference | None) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 import aiohttp
 
 from lifecycle.core.events import DIRECT, Chat
+from lifecycle.work.proxies import Proxy
+from narration.access import NETWORK_ERRORS
 from narration.core import dialects, emoji_names
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
@@ -29,8 +31,8 @@ class Mattermost(Platform):
     style = Style(collapses=True, repeat_safe_for=timedelta(seconds=14))
     budgets = (Budget(tuple(Call), 50, 5, per_chat=False, reserved=10),)
 
-    def __init__(self, token: str, api_url: str, token_variable: str) -> None:
-        super().__init__(token, api_url.rstrip("/").removesuffix("/api/v4"), token_variable)
+    def __init__(self, token: str, api_url: str, token_variable: str, proxy: Proxy) -> None:
+        super().__init__(token, api_url.rstrip("/").removesuffix("/api/v4"), token_variable, proxy)
         self._user = ""
         self._direct: dict[str, str] = {}
 
@@ -61,18 +63,18 @@ class Mattermost(Platform):
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
         patch = {"message": dialects.to_mattermost(text)}
-        await self._call("PUT", f"/posts/{_id(message_id)}/patch", patch, of_a_post=True)
+        await self._call("PUT", f"/posts/{_id(message_id)}/patch", patch, post=message_id)
 
     async def delete(self, chat: Chat, message_id: str) -> None:
-        await self._call("DELETE", f"/posts/{_id(message_id)}", of_a_post=True)
+        await self._call("DELETE", f"/posts/{_id(message_id)}", post=message_id)
 
     async def react(self, chat: Chat, message_id: str, emoji: str) -> None:
         reaction = {"user_id": await self._me(), "post_id": message_id, "emoji_name": emoji_names.name_of(emoji)}
-        await self._call("POST", "/reactions", reaction, of_a_post=True)
+        await self._call("POST", "/reactions", reaction, post=message_id)
 
     async def unreact(self, chat: Chat, message_id: str, emoji: str) -> None:
         path = f"/users/{await self._me()}/posts/{_id(message_id)}/reactions/{_id(emoji_names.name_of(emoji))}"
-        await self._call("DELETE", path, of_a_post=True)
+        await self._call("DELETE", path, post=message_id)
 
     async def history(self, chat: Chat, since: datetime) -> list[Posted] | None:
         start = int(since.timestamp() * 1000)
@@ -126,16 +128,28 @@ class Mattermost(Platform):
             return chat.thread
         return post.get("root_id") or chat.thread
 
-    async def _call(self, method: str, path: str, body: object = None, *, of_a_post: bool = False) -> Any:
+    async def _check_exists(self, post: str) -> None:
+        """Raise if the post is gone. The server answers a change to a deleted post as if a permission were missing."""
+        try:
+            await self._call("GET", f"/posts/{_id(post)}", post=post)
+        except PlatformError as error:
+            if error.failure != Failure.REFUSED:
+                raise
+
+    async def _call(self, method: str, path: str, body: object = None, *, post: str = "") -> Any:
+        """`post` is the one that the call acts on, which may have been deleted."""
         self._access.check()
         if not self.api_url.startswith(("http://", "https://")):
             raise PlatformError(Failure.REFUSED, "Set MATTERMOST_API_URL to the server's address, with its https://.")
         url, headers = f"{self.api_url}/api/v4{path}", {"Authorization": f"Bearer {self.token}"}
         try:
-            async with aiohttp.request(method, url, json=body, headers=headers, allow_redirects=False) as response:
+            async with (
+                aiohttp.ClientSession(connector=self.proxy.connector(), proxy=self.proxy.http_url) as session,
+                session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
+            ):
                 status, content = response.status, await response.read()
-        except (aiohttp.ClientError, OSError) as error:
-            raise self._access.lost(connected=not isinstance(error, aiohttp.ClientConnectorError)) from None
+        except NETWORK_ERRORS as error:
+            raise self._access.lost(error) from None
         if status == 429:
             raise self._access.limited(response.headers.get("Retry-After") or response.headers.get("X-RateLimit-Reset"))
         if status == 401:
@@ -148,7 +162,9 @@ class Mattermost(Platform):
             raise self._access.refused(f"HTTP {status}, and not its API", "Check MATTERMOST_API_URL.") from None
         if status >= 300:
             reason = f"{data.get('message', '')} ({status}, {data.get('id', 'no reason given')})".strip()
-            gone = of_a_post and status == 404 and "emoji" not in reason
+            if post and status == 403 and method != "GET":
+                await self._check_exists(post)
+            gone = bool(post) and status == 404 and "emoji" not in reason
             raise self._access.refused(reason, _GRANT if status == 403 else "", gone=gone)
         return data
 

@@ -10,6 +10,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from lifecycle.core.events import DIRECT, Chat
+from lifecycle.work.proxies import Proxy
+from narration.access import NETWORK_ERRORS
 from narration.core import dialects, emoji_names
 from narration.core.calls import Budget, Call, PlatformError, Posted
 from narration.core.reconciling import Style
@@ -33,6 +35,7 @@ _FIXES = {
 
 class Slack(Platform):
     title = "Slack"
+    public_api = AsyncWebClient.BASE_URL
     limit = 4000
     style = Style()
     budgets = (
@@ -43,10 +46,8 @@ class Slack(Platform):
         Budget((Call.READ,), 50, 60, per_chat=False, reserved=20),
     )
 
-    def __init__(self, token: str, api_url: str, token_variable: str) -> None:
-        super().__init__(token, api_url, token_variable)
-        # Its default handler sends again after a broken connection, which can post twice.
-        self._client = AsyncWebClient(token, base_url=self.api_url or AsyncWebClient.BASE_URL, retry_handlers=[])
+    def __init__(self, token: str, api_url: str, token_variable: str, proxy: Proxy) -> None:
+        super().__init__(token, api_url, token_variable, proxy)
         self._direct: dict[str, str] = {}
 
     def size(self, markdown: str) -> int:
@@ -56,7 +57,7 @@ class Slack(Platform):
     async def send(self, chat: Chat, message: Outgoing) -> str:
         previews: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False} if message.quiet else {}
         sent = await self._call(
-            self._client.chat_postMessage,
+            AsyncWebClient.chat_postMessage,
             chat,
             text=dialects.to_slack(message.text, quiet=message.quiet, escaped=message.escaped),
             thread_ts=chat.thread or None,
@@ -67,21 +68,21 @@ class Slack(Platform):
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
         mrkdwn = dialects.to_slack(text, quiet=True, escaped=True)
-        await self._call(self._client.chat_update, chat, Call.EDIT, ts=message_id, text=mrkdwn, parse="none")
+        await self._call(AsyncWebClient.chat_update, chat, Call.EDIT, ts=message_id, text=mrkdwn, parse="none")
 
     async def delete(self, chat: Chat, message_id: str) -> None:
-        await self._call(self._client.chat_delete, chat, Call.DELETE, ts=message_id)
+        await self._call(AsyncWebClient.chat_delete, chat, Call.DELETE, ts=message_id)
 
     async def react(self, chat: Chat, message_id: str, emoji: str) -> None:
         name = emoji_names.name_of(emoji)
-        await self._call(self._client.reactions_add, chat, Call.REACT, timestamp=message_id, name=name)
+        await self._call(AsyncWebClient.reactions_add, chat, Call.REACT, timestamp=message_id, name=name)
 
     async def unreact(self, chat: Chat, message_id: str, emoji: str) -> None:
         name = emoji_names.name_of(emoji)
-        await self._call(self._client.reactions_remove, chat, Call.UNREACT, timestamp=message_id, name=name)
+        await self._call(AsyncWebClient.reactions_remove, chat, Call.UNREACT, timestamp=message_id, name=name)
 
     async def history(self, chat: Chat, since: datetime) -> list[Posted] | None:
-        read = self._client.conversations_replies if chat.thread else self._client.conversations_history
+        read = AsyncWebClient.conversations_replies if chat.thread else AsyncWebClient.conversations_history
         query = {"oldest": f"{since.timestamp():.6f}", "limit": 200, "include_all_metadata": True}
         query |= {"ts": chat.thread} if chat.thread else {}
         found: list[dict[str, Any]] = []
@@ -96,18 +97,18 @@ class Slack(Platform):
     async def describe(self, chat: Chat) -> ChatInfo:
         if chat.channel.startswith((DIRECT, "D")):
             return DIRECT_CHAT
-        name = ((await self._call(self._client.conversations_info, chat, Call.READ))["channel"] or {}).get("name")
+        name = ((await self._call(AsyncWebClient.conversations_info, chat, Call.READ))["channel"] or {}).get("name")
         return ChatInfo(f"#{name}" if name else "")
 
     async def identify(self) -> str:
-        return str((await self._call(self._client.auth_test))["user"] or "a bot")
+        return str((await self._call(AsyncWebClient.auth_test))["user"] or "a bot")
 
     async def missing_permissions(self, chat: Chat) -> list[str]:
-        scopes = (await self._call(self._client.auth_test)).headers.get("X-OAuth-Scopes")
+        scopes = (await self._call(AsyncWebClient.auth_test)).headers.get("X-OAuth-Scopes")
         needed = ("chat:write", "reactions:write") if scopes else ()
         missing = [f"the {scope} scope" for scope in needed if scope not in scopes.replace(" ", "").split(",")]
         try:
-            await self._call(self._client.conversations_history, chat, limit=1)
+            await self._call(AsyncWebClient.conversations_history, chat, limit=1)
         except PlatformError as error:
             if "missing_scope" not in str(error):
                 raise
@@ -115,7 +116,7 @@ class Slack(Platform):
         return missing
 
     async def _own(self, messages: list[dict[str, Any]]) -> list[Posted]:
-        me = await self._call(self._client.auth_test) if not all(map(_nonce, messages)) else None
+        me = await self._call(AsyncWebClient.auth_test) if not all(map(_nonce, messages)) else None
         authors = {me["user_id"], me["bot_id"]} - {None} if me else set()
         return [
             Posted(message["ts"], dialects.from_slack(message.get("text", "")), nonce)
@@ -125,9 +126,15 @@ class Slack(Platform):
 
     async def _channel(self, chat: Chat) -> str:
         if chat.channel.startswith(DIRECT) and chat.channel not in self._direct:
-            opened = await self._call(self._client.conversations_open, users=chat.channel.removeprefix(DIRECT))
+            opened = await self._call(AsyncWebClient.conversations_open, users=chat.channel.removeprefix(DIRECT))
             self._direct[chat.channel] = opened["channel"]["id"]
         return self._direct.get(chat.channel, chat.channel)
+
+    def _client(self, session: aiohttp.ClientSession) -> AsyncWebClient:
+        # Its default retry handler sends again after a broken connection, which can post twice.
+        client = AsyncWebClient(self.token, self.api_url or self.public_api, session=session, retry_handlers=[])
+        client.proxy = self.proxy.http_url  # as an argument, None would have it read the environment
+        return client
 
     async def _call(
         self,
@@ -139,9 +146,11 @@ class Slack(Platform):
         """`budget` names the calls that a 429 stops in the whole workspace. Without it, a 429 stops one channel."""
         self._access.check()
         try:
-            return await method(**arguments, **({"channel": await self._channel(chat)} if chat else {}))
-        except (aiohttp.ClientError, OSError) as error:
-            raise self._access.lost(connected=not isinstance(error, aiohttp.ClientConnectorError)) from None
+            arguments |= {"channel": await self._channel(chat)} if chat else {}
+            async with aiohttp.ClientSession(connector=self.proxy.connector()) as session:
+                return await method(self._client(session), **arguments)
+        except NETWORK_ERRORS as error:
+            raise self._access.lost(error) from None
         except SlackApiError as error:
             response = error.response
         status = getattr(response, "status_code", None) or response.status  # aiohttp's own, if the JSON was broken

@@ -12,13 +12,13 @@ from telegram.constants import ReactionEmoji
 from telegram.request import HTTPXRequest
 
 from lifecycle.core.events import DIRECT, Chat
+from lifecycle.work.proxies import Proxy
 from narration.core import dialects
 from narration.core.calls import Budget, Call, Failure, PlatformError
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
 from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
 
-PUBLIC_API = "https://api.telegram.org"
 GENERAL_TOPIC = "1"  # which must not be named in a send
 MOST_ENTITIES = 100  # it ignores the rest
 
@@ -49,6 +49,7 @@ class _MovedError(PlatformError):
 
 class Telegram(Platform):
     title = "Telegram"
+    public_api = "https://api.telegram.org"
     limit = 4096
     style = Style(working="👀", done="👍", trouble="😱", stalled="🥱", one_reaction=True, collapses=True)
     budgets = (
@@ -57,11 +58,16 @@ class Telegram(Platform):
         Budget((Call.REACT, Call.UNREACT), 1, 1),
     )
 
-    def __init__(self, token: str, api_url: str, token_variable: str) -> None:
-        super().__init__(token, api_url, token_variable)
-        http = HTTPXRequest(read_timeout=None, write_timeout=None)  # the caller sets the time limit
-        self._bot = telegram.Bot(token, f"{self.api_url or PUBLIC_API}/bot", request=http, get_updates_request=http)
+    def __init__(self, token: str, api_url: str, token_variable: str, proxy: Proxy) -> None:
+        super().__init__(token, api_url, token_variable, proxy)
+        # With a transport of ours, httpx reads no proxy variable. The caller sets the time limit.
+        transport = httpx.AsyncHTTPTransport(proxy=proxy.url, limits=httpx.Limits(max_connections=256))
+        http = HTTPXRequest(read_timeout=None, write_timeout=None, httpx_kwargs={"transport": transport})
+        self._bot = telegram.Bot(
+            token, f"{self.api_url or self.public_api}/bot", request=http, get_updates_request=http
+        )
         self._supergroups: dict[str, str] = {}
+        self._is_direct_messages: dict[str, bool] = {}
 
     def size(self, markdown: str) -> int:
         """The larger of its length with links written out, as a retry sends it, and its share of the entities."""
@@ -75,7 +81,7 @@ class Telegram(Platform):
     async def send(self, chat: Chat, message: Outgoing) -> str:
         options: dict[str, Any] = {"disable_notification": True, **_NO_PREVIEW} if message.quiet else {}
         if chat.thread not in ("", GENERAL_TOPIC):
-            options["message_thread_id"] = self._number(chat.thread)
+            options[await self._topic_parameter(chat.channel)] = self._number(chat.thread)
         if chat.channel not in self._supergroups:
             # A reply counts as a mention of the asker, however silent it is.
             reply = {"message_id": int(message.reply_to)} if message.reply_to.isdecimal() and not message.quiet else {}
@@ -131,6 +137,18 @@ class Telegram(Platform):
         barred = [f"the {emoji} reaction" for emoji in ours if "available_reactions" in found and emoji not in allowed]
         return ["Send Messages"] * muted + barred
 
+    async def _topic_parameter(self, channel: str) -> str:
+        """A channel's direct messages are a supergroup too, but its topics are not named as a forum's are."""
+        if channel.startswith("-") and channel not in self._is_direct_messages:
+            try:
+                found = await self._call("getChat", channel)
+            except PlatformError as error:
+                if error.failure.passes:
+                    raise error.before_sending() from None
+                return "message_thread_id"  # the send is refused too, or follows the group to its new id
+            self._is_direct_messages[channel] = isinstance(found, dict) and bool(found.get("is_direct_messages"))
+        return "direct_messages_topic_id" if self._is_direct_messages.get(channel) else "message_thread_id"
+
     async def _write(self, method: str, channel: str, message: Outgoing, options: dict[str, Any]) -> Any:
         convert = partial(dialects.to_telegram, message.text, quiet=message.quiet, escaped=message.escaped)
         text, entities = convert()
@@ -170,7 +188,7 @@ class Telegram(Platform):
         if cause is None or isinstance(cause, errors.TelegramError):
             return self._access.fault(said.partition(". ")[0][:100])
         never_sent = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol
-        return self._access.lost(connected=not isinstance(cause, (*never_sent, httpx.InvalidURL)))
+        return self._access.lost(cause, never_sent=(*never_sent, httpx.InvalidURL, httpx.ProxyError))
 
     def _locate(self, chat: Chat, message_id: str) -> tuple[str, int]:
         channel, _, number = message_id.rpartition("/")

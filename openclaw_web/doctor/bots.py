@@ -86,11 +86,14 @@ def _permissions(bot: Platform, chat: Chat) -> Finding | None:
 
 
 def _chats_in_use() -> list[Chat]:
-    """The activity channels, then the most recently used."""
+    """The activity channels, then the most recently used, each with its latest thread."""
     chosen = Channel.objects.filter(overrides__has_key="activity_channel").values_list("overrides", flat=True)
     chats = [Chat.model_validate(entry["activity_channel"]) for entry in chosen if entry["activity_channel"]]
     turns = Turn.objects.filter(opened_at__gte=clock.now() - RECENT).exclude(platform="").order_by("-opened_at")
-    return list(dict.fromkeys([*chats, *(Chat.model_validate(row) for row in turns.values(*_PLACE)[:ROWS_READ])]))
+    latest: dict[tuple[str, str, str], Chat] = {}
+    for chat in [*chats, *map(Chat.model_validate, turns.values(*_PLACE, "thread")[:ROWS_READ])]:
+        latest.setdefault((chat.platform, chat.channel, chat.account), chat)
+    return list(latest.values())
 
 
 def _title(platform: str, channel: str) -> str:

@@ -184,28 +184,6 @@ def test_a_revoked_token_stops_all_calls_and_a_new_one_needs_no_restart(world, m
     ends_well(world, turn)
 
 
-def test_a_limited_chat_is_left_alone_then_gets_its_answers_first_and_delays_no_other(world):
-    first = working(world)
-    turns = [first, working(world, channel=first.channel), working(world, channel=first.channel)]
-    spoil(first, 429, kind="edit", seconds=50)
-    first.tool(title="More")
-    world.wait(1)
-    assert first.calls()[-1]["status"] == 429
-    before = len(first.calls())
-    for turn in turns:
-        turn.tool(title="Stale")
-        turn.answer(PLAN)
-    other = working(world)
-    other.answer(PLAN)
-    world.wait(45)
-    ends_well(world, other)
-    assert len(first.calls()) == before
-    world.wait(15)
-    later = first.calls()[before:]
-    assert [PLAN in call["content"] for call in later[:3]] == [True] * 3 and "edit" not in [c["kind"] for c in later]
-    assert len(first.shown()) == 3 and [turn.reactions() for turn in turns] == [["✅"]] * 3
-
-
 def test_a_crowded_chat_stays_within_discords_limits(world):
     channel = world.channel()
     turns = [world.ask(channel=channel) for _ in range(12)]

@@ -53,3 +53,25 @@ def test_no_bot_connects_before_there_is_anyone_to_tell(world):
     world.send({"type": "heartbeat", "every": 60})
     world.wait(5)
     assert not listener._listening
+
+
+def test_the_bot_looks_online_only_while_its_agent_is_up(world, answered):
+    world.wait(6)
+    assert eventually(lambda: world.discord.presences[-1] == "invisible")
+    world.send({"type": "heartbeat", "every": 60})
+    world.wait(3)
+    assert eventually(lambda: world.discord.presences[-1] == "online")
+    world.wait(600)
+    assert eventually(lambda: world.discord.presences[-1] == "invisible")
+    assert world.discord.presences[0] == "invisible"
+
+
+def test_invalid_sessions_cost_one_identify_in_five_minutes(world):
+    world.discord.invalid_sessions = True
+    world.ask().answer()
+    world.send({"type": "heartbeat", "every": 3600})
+    for minutes in range(1, 13):
+        world.wait(60)
+        assert eventually(lambda: all(session.done() for session, _ in listener._listening.values()))
+        assert world.discord.identifies <= 1 + minutes // 5
+    assert world.discord.identifies == 3

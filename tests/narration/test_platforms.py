@@ -1,7 +1,6 @@
 """One suite for all four platforms, each with its real client library against its stand-in. Then each one's ways."""
 
 import re
-from dataclasses import dataclass
 
 import pytest
 
@@ -9,96 +8,13 @@ from lifecycle.models import Channel, Delivery
 from narration import platforms
 from narration.delivery.attempts import REPEAT_LABEL
 from narration.models import Draft
+from tests.narration.places import on
 from tests.rig import mattermost, slack, telegram
 from tests.rig.agent import key
 from tests.rig.background import free_port
 from tests.rig.chat import Refusal
-from tests.rig.discord import Fault
 
-NAMES = "hourglass_flowing_sand", "white_check_mark", "warning"
-EMOJI = {"discord": ("⏳", "✅", "⚠️"), "slack": NAMES, "telegram": ("👀", "👍", "😱"), "mattermost": NAMES}
 RECEIPT = r"(?:-# )?🛠️ 1 tool call · ⏱️ \d+s"
-
-
-def on(*names):
-    return pytest.mark.parametrize("place", names, indirect=True)
-
-
-@pytest.fixture(scope="session")
-def stand_ins(discord):
-    others = slack.Slack(), telegram.Telegram(), mattermost.Mattermost()
-    return {"discord": discord, **{server.name: server for server in others}}
-
-
-@pytest.fixture(params=EMOJI)
-def place(request, world, stand_ins, monkeypatch):
-    name, server = request.param, stand_ins[request.param]
-    server.reset(world.clock.time)
-    if name != "discord":
-        monkeypatch.setenv(f"{name.upper()}_BOT_TOKEN", server.token + key())  # a bot that remembers nothing
-        monkeypatch.setenv(f"{name.upper()}_API_URL", server.url)
-    return Place(world, name, server)
-
-
-@dataclass
-class Place:
-    world: object
-    name: str
-    server: object
-
-    def __post_init__(self):
-        self.working, self.done, self.trouble = EMOJI[self.name]
-
-    def ask(self, channel=None, thread="", named=None, **settings):
-        """`named` is what the agent calls the channel, if not by its id."""
-        channel = channel or self.server.new_channel()
-        if settings:
-            self.world.configure(f"/settings/{self.name}/{channel}", **settings)
-        return Turn(self, channel, thread, named)
-
-    def fail(self, channel, mode, **options):
-        self.server.faults.append(Fault(channel, mode, **options))
-
-
-class Turn:
-    def __init__(self, place, channel, thread, named):
-        self.world, self.server, self.key = place.world, place.server, key()
-        self.chat = {"platform": place.name, "channel": named or channel, "thread": thread}
-        if place.name == "discord":
-            self.channel = thread or channel
-            self.message = self.server.say(self.channel, "Check the notes")
-        else:
-            self.channel, self.message = channel, self.server.say(channel, "Check the notes", thread)
-        self.send("message.received", text="Check the notes", chat=self.chat, message=self.message)
-
-    def send(self, type_, **fields):
-        self.world.send({"type": type_, "turn": self.key, **fields})
-
-    def work(self, title="Read the notes", seconds=3):
-        call = key()
-        self.send("tool.started", call=call, name="read", title=title)
-        self.send("tool.finished", call=call, ok=True)
-        self.world.wait(seconds)
-
-    def answer(self, text="All is in order.", seconds=4):
-        self.send("reply", text=text)
-        self.send("turn.finished", outcome="ok")
-        self.world.wait(seconds)
-
-    def shown(self):
-        return self.server.shown(self.channel)
-
-    def calls(self, *kinds):
-        return self.server.calls(self.channel, *kinds)
-
-    def reactions(self):
-        return self.server.reactions.get(self.message, [])
-
-    def state(self):
-        return self.world.row(self).state
-
-    def delivery(self):
-        return Delivery.objects.get(turn__key=self.key, kind="final")
 
 
 def test_a_turn_gets_reactions_a_draft_and_an_answer_with_a_receipt(place):
@@ -437,6 +353,31 @@ def test_a_mattermost_thread_may_be_named_by_a_reply(place):
     turn = place.ask(channel, place.server.say(channel, "A reply", root))
     turn.answer()
     assert [post.thread for post in place.server.posts(channel)] == [root]
+
+
+@on("mattermost")
+@pytest.mark.parametrize("deleted", [True, False])
+def test_mattermosts_permissions_are_blamed_only_for_a_post_that_exists(place, deleted):
+    turn = place.ask()
+    turn.work()
+    if deleted:
+        place.server.messages.clear()
+    else:
+        place.fail(turn.channel, 403, kind="edit")
+    turn.work("More", seconds=6)
+    assert [call["status"] for call in place.server.log if call["kind"] == "edit"] == [403]
+    assert ("let it create and edit posts" in Draft.objects.get().problem) != deleted
+
+
+@on("telegram")
+@pytest.mark.parametrize("lookup", ["none", 502])
+def test_a_telegram_channels_direct_message_is_answered_in_its_topic(place, lookup):
+    channel = place.server.new_channel()
+    place.server.direct_messages.add(channel)
+    turn = place.ask(channel, topic := place.server.new_thread(channel))
+    place.fail(channel, lookup, kind="getChat")
+    turn.answer()
+    assert [(post.thread, post.text) for post in place.server.posts(channel)] == [(topic, "All is in order.")]
 
 
 def test_a_platform_that_we_cannot_write_to_is_still_tracked(world):

@@ -184,6 +184,19 @@ def test_other_platforms(openclaw):
     assert [openclaw.get(f"channels.{name}.ackReaction") for name in channels] == ["", "", None]
 
 
+def test_each_accounts_proxy_is_carried_over(openclaw):
+    accounts = {"ops": {"botToken": "2:b"}, "far": {"botToken": "3:c", "proxy": "http://me:secret@127.0.0.1:9"}}
+    openclaw.write(
+        {"channels": {"telegram": {"botToken": "1:a", "proxy": "socks5://127.0.0.1:9", "accounts": accounts}}}
+    )
+    assert "secret" not in openclaw.connect()
+    assert {name: value for name, value in environment.stored().items() if "PROXY" in name} == {
+        "TELEGRAM_PROXY": "socks5://127.0.0.1:9",
+        "TELEGRAM_PROXY_OPS": "socks5://127.0.0.1:9",
+        "TELEGRAM_PROXY_FAR": "http://me:secret@127.0.0.1:9",
+    }
+
+
 def test_only_named_utility_models_are_carried_over(openclaw):
     openclaw.write("OPENAI_API_KEY=sk-1\n", ".env")
     entries = {"main": {}, "own": {"utilityModel": "ollama/tiny"}, "off": {"utilityModel": ""}}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle.core.settings import DEFAULTS
+from lifecycle.work import proxies
 from narration import platforms
 from openclaw_web.doctor.service import VARIABLES
 
@@ -25,7 +26,8 @@ def test_every_setting_is_listed_with_its_default():
 def test_every_variable_is_listed():
     code = "".join(path.read_text() for name in ("openclaw_web", "narration") for path in (ROOT / name).rglob("*.py"))
     read = set(re.findall(r'(?:environment\.(?:get|variable)|url|whole_number|choice)\("([A-Z_]+)"', code))
-    read |= {f"{name.upper()}_{suffix}" for name in platforms.NAMES for suffix in ("BOT_TOKEN", "API_URL")}
+    read |= {f"{name.upper()}_{suffix}" for name in platforms.NAMES for suffix in ("BOT_TOKEN", "API_URL", "PROXY")}
+    read |= set(proxies.VARIABLES)
     rows = re.findall(r"^\| (`[A-Z].*?) \|", SETTINGS_PAGE, re.MULTILINE)
     assert set(re.findall(r"[A-Z_]+", " ".join(rows))) == read - {"OPENCLAW_WEB_DEMO"} | {"OPENCLAW_WEB_HOME"}
     assert set(VARIABLES) == read - {"OPENCLAW_WEB_DEMO"}

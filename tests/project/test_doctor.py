@@ -74,6 +74,28 @@ def test_missing_permissions_are_named(world, monkeypatch):
     assert not passed and all(f"lacks permissions: {names}" in printed for names in lacking), printed
 
 
+@pytest.mark.parametrize("forum", [False, True])
+@pytest.mark.parametrize("named_by_its_parent", [False, True])
+def test_a_thread_needs_its_own_permission(world, forum, named_by_its_parent):
+    thread = world.discord.new_thread(parent := world.channel())
+    world.discord.forums = {parent} if forum else set()
+    chat = {"platform": "discord", "channel": parent, "thread": thread}
+    world.ask(channel=thread, fields={"chat": chat} if named_by_its_parent else {})
+    world.discord.permissions = 274877975616
+    assert "No permission is missing in 1 recently used channel" in doctor()[1]
+    world.discord.permissions -= 1 << 38
+    assert "lacks permissions: Send Messages In Threads." in doctor()[1]
+
+
+def test_a_locked_thread_and_a_forum_as_the_activity_channel_are_faults(world):
+    thread, forum = world.discord.new_thread(world.channel()), world.channel()
+    world.discord.locked, world.discord.forums, world.discord.permissions = {thread}, {forum}, 274877975616
+    world.ask(channel=thread)
+    world.channel(activity_channel={"platform": "discord", "channel": forum})
+    passed, printed = doctor()
+    assert not passed and "Manage Threads" in printed and "A forum takes no messages" in printed
+
+
 def test_a_refusal_counts_until_a_later_message_gets_through(world):
     channel = world.channel()
     world.discord.faults += [Fault(channel, 403), Fault(channel, 403, kind="reaction")]

@@ -113,7 +113,7 @@ class Mattermost(Chat):
         return {"order": [post.id for post in posts], "posts": {post.id: self.post(post) for post in posts}}
 
     def read_post(self, body):
-        return self.post(self.named(body))
+        return self.post(self.find(None, body["post_id"], Refusal(404, "app.post.get.app_error")))
 
     def read_channel(self, body):
         return {"id": body["channel_id"], "type": "O", "display_name": f"room-{body['channel_id'][-3:]}"}
@@ -131,7 +131,8 @@ class Mattermost(Chat):
         raise Refusal(404, "api.context.404.app_error")
 
     def named(self, body):
-        return self.find(None, body["post_id"], Refusal(404, "app.post.get.app_error"))
+        """The server checks permissions on the post first, so a change to a deleted one is forbidden."""
+        return self.find(None, body["post_id"], Refusal(403, "api.context.permissions.app_error"))
 
     @staticmethod
     def post(post):

@@ -48,6 +48,7 @@ class Telegram(Chat):
         super().reset(clock)
         self.updates = []
         self.topics = {}  # forum: its topics
+        self.direct_messages = set()  # the supergroups that hold a channel's direct messages
         self.migrated = {}  # group: the supergroup that it became
         self.member = {"status": "member"}
 
@@ -130,6 +131,8 @@ class Telegram(Chat):
 
     def create(self, channel, content, body):
         thread, reply = str(body.get("message_thread_id") or ""), body.get("reply_parameters")
+        if channel in self.direct_messages and not (thread := str(body.get("direct_messages_topic_id") or "")):
+            raise bad("channel direct messages topic must be specified")
         if thread and thread not in self.topics.get(channel, ()):
             raise bad("message thread not found")
         if reply and not reply.get("allow_sending_without_reply"):
@@ -176,7 +179,8 @@ class Telegram(Chat):
         if not channel.startswith("-"):
             return {"id": int(channel), "type": "private", "first_name": USER["first_name"]}
         forum = {"is_forum": True} if channel in self.topics else {}
-        return {"id": int(channel), "type": "supergroup", "title": f"room-{channel[-3:]}", **forum}
+        kind = {"is_direct_messages": True} if channel in self.direct_messages else forum
+        return {"id": int(channel), "type": "supergroup", "title": f"room-{channel[-3:]}", **kind}
 
     def message(self, post):
         in_topic = post.thread not in ("", GENERAL)

@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 
 import httpx
 
@@ -43,3 +45,8 @@ def test_the_demo_fills_every_page_posts_nowhere_and_leaves_nothing(tmp_path):
         demo.kill()
     assert (discord.log, list(scratch.iterdir()), (tmp_path / "home").exists()) == ([], [], False)
     assert "Traceback" not in log.read_text() and "WARNING" not in log.read_text()
+
+
+def test_the_demo_needs_no_signal_that_windows_lacks():
+    code = "import signal; del signal.SIGHUP; from feed.demo import isolation; isolation.enter()"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""

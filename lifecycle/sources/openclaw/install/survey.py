@@ -93,6 +93,7 @@ def _take_bot(found: Survey, config: Config, platform: str, name: str, account: 
         if not token:
             raise UnreadableError("OpenClaw's config has none")
         address = secrets.reveal(config, account.get(names.address)) or secrets.variable(config, names.address_variable)
+        proxy = secrets.reveal(config, account.get("proxy"))
         # There is one address for each platform, and a token must never be shown to another server.
         if found.variables.setdefault(f"{platform.upper()}_API_URL", address) != address:
             found.gaps.append(f"The {platform} account {name} is on another server, so it is only observed.")
@@ -106,6 +107,7 @@ def _take_bot(found: Survey, config: Config, platform: str, name: str, account: 
         )
         return False
     found.variables[variable] = token
+    found.variables[environment.variable(f"{platform.upper()}_PROXY", "" if name == "default" else name)] = proxy
     return True
 
 
