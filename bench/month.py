@@ -25,7 +25,7 @@ def expression(field, copy, seconds, turns):
         return shifted(column, seconds)
     if field.name == "turn":
         return f"{column} + {copy * turns}"
-    if field.name == "delivery":
+    if field.name == "delivery" and field.is_relation:
         return "NULL"
     return f"'{copy:04}-' || {column}" if field.name == "key" else column
 
