@@ -13,14 +13,13 @@ from lifecycle.core.delivery import Phase
 from lifecycle.core.states import WORKING, Reason
 from lifecycle.facts_store import facts_of
 from lifecycle.ledger import Ledger, health, jobs, replies, routing, writing
+from lifecycle.ledger.jobs import CATCH_UP
 from lifecycle.models import Delivery, Job, Pulse, Source, Turn
 from lifecycle.models.setup import DEAF_AFTER
 from lifecycle.work import batches
 
 AT_ONCE = 200
 PULSE_EVERY = timedelta(seconds=1)
-# Time for a source to reconnect and resend what we missed.
-CATCH_UP = timedelta(seconds=15)
 
 
 def patrol(now: datetime) -> None:
@@ -31,7 +30,7 @@ def patrol(now: datetime) -> None:
                 health.declare_down(ledger)
     _handle(Delivery.objects.all(), "report_deadline", _stop_waiting, now)
     _handle(Turn.objects.all(), "due_at", _review, now)
-    _handle(Job.objects.all(), "due_at", _miss, now)
+    _handle(Job.objects.all(), "due_at", _review_jobs, now)
 
 
 def _handle(rows: QuerySet[Any], deadline: str, act: Callable[[Ledger, QuerySet[Any]], None], now: datetime) -> None:
@@ -59,9 +58,9 @@ def _stop_waiting(ledger: Ledger, due: QuerySet[Delivery]) -> None:
             routing.on_deadline(ledger, delivery)
 
 
-def _miss(ledger: Ledger, due: QuerySet[Job]) -> None:
+def _review_jobs(ledger: Ledger, due: QuerySet[Job]) -> None:
     for job in due:
-        jobs.miss(ledger, job)
+        jobs.review(ledger, job)
 
 
 def _review(ledger: Ledger, due: QuerySet[Turn]) -> None:
@@ -104,6 +103,4 @@ def _excuse_our_absence(now: datetime) -> None:
                 if turn.record.resume_by:
                     turn.record.resume_by = max(turn.record.resume_by, soon)
             Delivery.objects.filter(source=source, report_deadline__lt=soon).update(report_deadline=soon)
-            for job in Job.objects.filter(source=source, due_at__lt=soon):
-                job.due_at = max(job.due_at or now, min(soon, now + timedelta(seconds=job.grace)))
-                job.save()
+            jobs.excuse_silence(ledger)

@@ -87,4 +87,4 @@ def run(job: stories.SampleJob, at: datetime, dice: random.Random, *, ok: bool) 
 
 def _miss(source: int, job: stories.SampleJob, at: datetime) -> None:
     with writing(source, at + timedelta(seconds=GRACE)) as ledger:
-        jobs.miss(ledger, Job.objects.get(key=job.name))
+        jobs.review(ledger, Job.objects.get(key=job.name))

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from lifecycle.core.redaction import redact, redacted_excerpt
-from lifecycle.core.schedules import Schedule
+from lifecycle.core.schedules import LONGEST_PERIOD, SHORTEST_PERIOD, Schedule
 
 MAX_EVENTS = 1000
 MAX_TEXT = 500_000
@@ -208,7 +208,7 @@ class JobScheduled(JobEvent):
     name: Line
     cron: OptionalKey = ""
     tz: OptionalKey = ""
-    every: Annotated[Seconds, Field(ge=0.1)] | None = None
+    every: Annotated[float, Field(ge=SHORTEST_PERIOD, le=LONGEST_PERIOD)] | None = None
     anchor: Moment | None = Field(None, description="With `every`, one moment at which it runs. Alone, its only run.")
     grace: Annotated[float, Field(ge=0, le=YEAR)] = 300
     enabled: bool = True

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-SHORTEST_PERIOD, LONGEST_PERIOD = 0.1, 366 * 86400  # seconds
+SHORTEST_PERIOD, LONGEST_PERIOD = 0.1, 100 * 366 * 86400  # seconds
 # The sender's clock may be ahead of ours, so a run that starts this long before it is due is on time.
 EARLY_START = timedelta(seconds=30)
 

@@ -1,10 +1,11 @@
-"""Whether a source is alive, and what its death or restart means for its open turns."""
+"""Whether a source is alive, and what its death or restart means for its open turns and runs."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
 from lifecycle.core import events, folding
 from lifecycle.core.states import ActivityKind
+from lifecycle.ledger import jobs
 from lifecycle.ledger.ledger import Ledger
 
 BEATS_MISSED = 3
@@ -57,6 +58,8 @@ def _alive(ledger: Ledger, boot: str) -> None:
                 folding.carry_on(turn.record, ledger.now)  # the same process: it was only cut off from us
             elif turn.record.interrupted or not source.down_since:
                 folding.interrupt(turn.record, ledger.now + RESUME_WITHIN)
+    if restarted:
+        jobs.interrupt(ledger)
     if source.down_since:
         ledger.add_activity(ActivityKind.SOURCE_UP, f"{source.name} is back")
     source.boot, source.heard_at, source.down_since = boot or source.boot, ledger.now, None

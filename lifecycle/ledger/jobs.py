@@ -23,8 +23,10 @@ RUN_LIMIT = timedelta(hours=1)
 RECENT_RUNS = 10
 # Of the misses in a row, only the latest are kept, or a dead job that is due every second would fill the disk.
 MISSES_KEPT = 1000
-# Time for the rest of a backlog to arrive.
+# Time for a source to reconnect and resend what we missed.
 CATCH_UP = timedelta(seconds=15)
+# After a restart, time for an end that was reported just before it to arrive.
+AFTER_RESTART = timedelta(seconds=5)
 # Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
 
@@ -42,7 +44,7 @@ def record(ledger: Ledger, event: events.JobEvent) -> None:
     _save(job, ledger.now)
 
 
-def miss(ledger: Ledger, job: Job) -> None:
+def review(ledger: Ledger, job: Job) -> None:
     """Act on deadlines that have passed: fail the runs that never ended, and record those that never began."""
     was_running = _is_running(job)
     for run in _open_runs(job).filter(deadline__lte=ledger.now):
@@ -52,6 +54,21 @@ def miss(ledger: Ledger, job: Job) -> None:
     elif job.next_due and job.next_due <= ledger.now:
         _expect_run(job, ledger.now)
     _save(job, ledger.now)
+
+
+def interrupt(ledger: Ledger) -> None:
+    """The source has restarted, so its runs fail unless their ends arrive at once."""
+    deadline = ledger.now + AFTER_RESTART
+    for job in Job.objects.filter(source=ledger.source, runs__deadline__gt=deadline).distinct():
+        _open_runs(job).update(deadline=deadline, summary="Its agent restarted before it reported its end.")
+        _save(job, ledger.now)
+
+
+def excuse_silence(ledger: Ledger) -> None:
+    """We could not be reached, so give the source time to resend before a deadline counts."""
+    for job in Job.objects.filter(source=ledger.source, due_at__lt=ledger.now + CATCH_UP):
+        job.due_at = max(job.due_at or ledger.now, ledger.now + min(CATCH_UP, _grace(job)))
+        job.save()
 
 
 def _define(ledger: Ledger, job: Job, event: events.JobEvent) -> None:
@@ -115,7 +132,7 @@ def _run_limit(job: Job) -> timedelta:
 
 def _give_up(ledger: Ledger, job: Job, run: JobRun) -> None:
     run.state, run.deadline = JobState.FAILED, None
-    run.summary = f"It had not reported its end after {duration(ledger.now - run.at)}."
+    run.summary = run.summary or f"It had not reported its end after {duration(ledger.now - run.at)}."
     run.save()
     if not job.removed:
         ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} did not finish", run.summary, job=job)

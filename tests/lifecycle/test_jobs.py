@@ -223,3 +223,38 @@ def test_a_backlog_after_our_outage_raises_no_alarm(world):
         report(world, "finished", due + timedelta(seconds=600 * number + 5), ok=True)
     world.wait(60)
     assert states() == ["ok"] * 6 and "job.missed" not in world.activity()
+
+
+def boot(world, name):
+    world.send({"type": "heartbeat", "every": DAY, "boot": name})
+
+
+@pytest.mark.parametrize(
+    ("second_boot", "ends", "expected"), [("b", False, "failed"), ("b", True, "ok"), ("a", False, "running")]
+)
+def test_a_restart_fails_a_run_unless_its_end_was_on_the_way(world, second_boot, ends, expected):
+    boot(world, "a")
+    report(world, "started")
+    boot(world, second_boot)
+    world.wait(1)
+    if ends:
+        report(world, "finished", ok=True)
+    world.wait(10)
+    assert states() == [expected] and world.activity().count("job.failed") == (expected == "failed")
+    assert ("restarted" in job(world)["runs"][0]["summary"]) == (expected == "failed")
+
+
+def test_a_restart_spares_later_runs_and_other_sources(world):
+    world.send({"type": "job.started", "job": "other"}, via=world.client("ingest"))
+    boot(world, "a")
+    boot(world, "b")
+    report(world, "started")
+    world.wait(60)
+    assert states() == ["running", "running"]
+
+
+@pytest.mark.parametrize(("every", "status"), [(730 * DAY, 202), (1e17, 400), (0.01, 400)])
+def test_a_period_of_years_is_taken_and_an_absurd_one_is_refused(world, every, status):
+    event = {"id": "1", "type": "job.scheduled", "job": "j", "name": "Report", "every": every}
+    response = world.ingest.post("/events", json={"events": [event]})
+    assert response.status_code == status and ("every" in response.text) == (status == 400)
