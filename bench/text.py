@@ -5,8 +5,10 @@ from functools import partial
 
 from bench.common import ms, timed
 from lifecycle.core import redaction, text, tools, truth
-from narration.core import copies, dialects, markup, narrating, splitting
+from narration.core import copies, markup, narrating, splitting
 from narration.core.calls import Posted
+from narration.platforms.markdown.mattermost import to_mattermost
+from narration.platforms.markdown.slack import to_slack
 
 SMALL, LARGE = 10_000, 160_000
 SEEDS = 300
@@ -24,8 +26,8 @@ READERS = {
     "escaping": markup.escape,
     "narration": narrating.clean,
     "splitting": partial(splitting.split, limit=2000, footer="-# ⏱️ 1s"),
-    "Slack": partial(dialects.to_slack, quiet=False),
-    "Mattermost": dialects.to_mattermost,
+    "Slack": partial(to_slack, quiet=False),
+    "Mattermost": to_mattermost,
     "copies": lambda sample: copies.find(sample, [Posted("1", sample[:2000])]),
 }
 

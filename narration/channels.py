@@ -17,8 +17,8 @@ from lifecycle.work.leases import Batch, Worker
 from narration import platforms
 from narration.core.calls import Call, Failure, PlatformError, backoff
 from narration.delivery.sender import why_unwritable
-from narration.pacing import Pacer, pacing
 from narration.platforms.base import ChatInfo, Platform
+from narration.platforms.rate_limits import RateLimiter, rate_limiter
 
 # Lookups that nothing waits for go a few at a time, which leaves most of a platform's allowance to the chats.
 ROUTINE_AT_ONCE = 5
@@ -35,8 +35,8 @@ class Lookup(NamedTuple):
 class LookingUp(Batch[Channel, Lookup, Answer]):
     model = Channel
 
-    def __init__(self, rows: list[Channel], pacer: Pacer) -> None:
-        self.rows, self.pacer, self.now = rows, pacer, pacer.now
+    def __init__(self, rows: list[Channel], limiter: RateLimiter) -> None:
+        self.rows, self.limiter, self.now = rows, limiter, limiter.now
         levels = Levels((row.platform, row.key) for row in rows)
         # Replies and reactions wait for these, because their settings depend on the answer.
         self.urgent = {row for row in rows if len(levels.possible(row.platform, row.key)) > 1}
@@ -44,9 +44,9 @@ class LookingUp(Batch[Channel, Lookup, Answer]):
     @classmethod
     @contextmanager
     def open(cls, group: object, ids: list[int]) -> Iterator[Self]:
-        with db.transaction("settings"), pacing(clock.now()) as pacer:
+        with db.transaction("settings"), rate_limiter(clock.now()) as limiter:
             rows = Tracked(sql.fetch(Channel, id=ids))
-            batch = cls(list(rows), pacer)
+            batch = cls(list(rows), limiter)
             yield batch
             rows.save()
         for row in batch.urgent:
@@ -65,7 +65,7 @@ class LookingUp(Batch[Channel, Lookup, Answer]):
         if not (bot := platforms.bot(row.platform, row.account)):
             row.release(None)
             row.lookup_error = why_unwritable(chat)
-        elif free_at := self.pacer.take(bot, chat, Call.READ):
+        elif free_at := self.limiter.take(bot, chat, Call.READ):
             row.release(free_at)
         else:
             return Lookup(bot, chat)
@@ -82,7 +82,7 @@ class LookingUp(Batch[Channel, Lookup, Answer]):
             row.name, row.parent, row.direct = row.name or result.name[:255], result.parent, result.direct
             row.lookup_error = ""
         elif result.failure == Failure.LIMITED:
-            row.release(self.pacer.pause(request.bot, request.chat, result))
+            row.release(self.limiter.pause(request.bot, request.chat, result))
         elif result.failure.passes and failing_for < RETRY_FOR:
             row.release(self.now + backoff(failing_for))
         elif may_be_thread(row.platform, row.key):

@@ -18,8 +18,8 @@ from lifecycle.models import Delivery, Message, Source, Turn
 from lifecycle.work import network
 from narration import platforms
 from narration.core.calls import Call
-from narration.pacing import pacing
 from narration.platforms.base import Mention, Platform
+from narration.platforms.rate_limits import rate_limiter
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ def keep_listening(now: datetime, on_mention: OnMention) -> None:
             del _listening[bot]
     for bot in bots.keys() - _listening.keys():
         platform, _ = bots[bot]
-        with db.transaction(), pacing(now) as pacer:
-            too_often = pacer.take(bot, Chat(platform=platform, channel="gateway"), Call.LISTEN)
+        with db.transaction(), rate_limiter(now) as limiter:
+            too_often = limiter.take(bot, Chat(platform=platform, channel="gateway"), Call.LISTEN)
         if not too_often:
             _listening[bot] = network.start(_listen(bot, platform, on_mention)), now
 

@@ -60,13 +60,14 @@ class Narration(Leased):
         self.narrator_json = _NARRATOR.dump_json(self.narrator, exclude_defaults=True).decode()
 
 
-class Pace(models.Model):
-    """How fast one bot may go, in one chat or in all of them. Every worker reads the same rows."""
+class RateLimit(models.Model):
+    """How fast one bot may go, in one chat or in all, and for one kind of call or all. Workers share the rows."""
 
     key = models.CharField(max_length=600, primary_key=True)
     paused_until = models.DateTimeField(null=True, blank=True)
     line_ends_at = models.DateTimeField(null=True, blank=True)  # the latest time that a waiting call was given
     calls = models.JSONField(default=dict)  # for each budget, the Unix times of the latest calls
+    updated_at = models.DateTimeField(db_index=True)
 
     def __str__(self) -> str:
         return self.key

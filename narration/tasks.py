@@ -7,14 +7,15 @@ from typing import Any
 from celery import shared_task
 from django.dispatch import receiver
 
-from lifecycle import signals
+from lifecycle import clock, signals
 from lifecycle.core.events import Chat
 from lifecycle.models import Turn
 from lifecycle.work.queue import enqueue
-from lifecycle.work.schedule import periodic
-from narration import channels, listener
+from lifecycle.work.schedule import periodic, schedule
+from narration import channels, clock_steps, listener
 from narration.delivery.sender import sender
 from narration.narrator import narrator
+from narration.platforms import rate_limits
 from narration.platforms.base import Mention
 from narration.progress.reconciler import reconciler
 
@@ -56,6 +57,14 @@ def answer_mention(platform: str, variable: str, mention: list[Any], recheck: bo
         enqueue(answer_mention, platform, variable, tuple(mention), False, after=RECHECK_MENTION_SECONDS)
 
 
+@shared_task
+def prune_rate_limits() -> None:
+    rate_limits.prune(clock.now())
+
+
+schedule(prune_rate_limits, every=3600)
+
+
 @receiver(signals.changed)
 def on_change(change: signals.Change, **_: Any) -> None:
     if change.sendable:
@@ -83,6 +92,11 @@ def enqueue_overdue(now: datetime) -> None:
             enqueue(task)
     if Turn.objects.filter(needs_reconcile=True).exists():
         enqueue(reconcile, after=GATHER_SECONDS)
+
+
+@periodic(every=2)
+def recover_from_clock_step(now: datetime) -> None:
+    clock_steps.recover(now)
 
 
 @periodic(every=2, web_only=True)

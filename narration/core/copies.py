@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from narration.core import blocks, emoji_names
 from narration.core.calls import Posted
-from narration.core.emphasis import UNSPACED
+from narration.core.splitting import UNSPACED
 
 # Each pattern's groups are the markup. One without groups is markup as a whole.
 _ANYWHERE = [

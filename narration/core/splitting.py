@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from narration.core import blocks
 
+# Thai, Lao, Chinese, Japanese and Korean, with their punctuation. They may have no space beside a word.
+UNSPACED = r"\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _INLINE_SPAN = re.compile(r"`[^`\n]{1,300}`|\*\*[^*\n]{1,300}\*\*|\[[^\[\]\n]{1,200}\]\([^()\s]{1,500}\)")
 _LONGEST_SPAN = 710

@@ -12,8 +12,8 @@ from lifecycle.models import Delivery, DeliveryAttempt, DeliveryPart
 from narration.core import copies, markup, splitting
 from narration.core.calls import Call, CallResult, Failure, History, PlatformError, Posted, Sent, backoff
 from narration.delivery import history
-from narration.pacing import Pacer
 from narration.platforms.base import Outgoing, Platform
+from narration.platforms.rate_limits import RateLimiter
 from narration.progress.receipts import receipt_for
 
 REPEAT_LABEL = "(This may be a repeat.)\n"
@@ -51,7 +51,7 @@ def begin(ledger: Ledger, delivery: Delivery, bot: Platform, chat: Chat, call: C
         part = part or _split(ledger, delivery, bot)
         reply_to = "" if delivery.message_ids else delivery.reply_to
         quiet = delivery.kind not in (DeliveryKind.FINAL, DeliveryKind.TOOL)
-        message = Outgoing(part.text, _nonce(delivery), reply_to, quiet)
+        message = Outgoing(part.text, _nonce(delivery), reply_to, quiet, escaped=not delivery.from_agent)
     return DeliveryCall(bot, chat, attempt, part, message, delivery.unconfirmed_since or ledger.now)
 
 
@@ -61,7 +61,9 @@ async def call_platform(request: DeliveryCall) -> CallResult:
     return await history.read(request.bot, request.chat, request.read_since)
 
 
-def record_result(ledger: Ledger, delivery: Delivery, request: DeliveryCall, result: CallResult, pacer: Pacer) -> None:
+def record_result(
+    ledger: Ledger, delivery: Delivery, request: DeliveryCall, result: CallResult, limiter: RateLimiter
+) -> None:
     match result:
         case Sent(message_id):
             _log(request.attempt, Outcome.LANDED)
@@ -73,7 +75,7 @@ def record_result(ledger: Ledger, delivery: Delivery, request: DeliveryCall, res
         case PlatformError() if not (request.message or result.failure.passes):
             _proceed_blind(ledger, delivery, request)
         case PlatformError():
-            _fail(ledger, delivery, request, result, pacer)
+            _fail(ledger, delivery, request, result, limiter)
 
 
 def record_interruption(ledger: Ledger, delivery: Delivery) -> None:
@@ -160,7 +162,9 @@ def _proceed_blind(ledger: Ledger, delivery: Delivery, request: DeliveryCall) ->
         deliveries.give_up(ledger, delivery, reason)
 
 
-def _fail(ledger: Ledger, delivery: Delivery, request: DeliveryCall, error: PlatformError, pacer: Pacer) -> None:
+def _fail(
+    ledger: Ledger, delivery: Delivery, request: DeliveryCall, error: PlatformError, limiter: RateLimiter
+) -> None:
     now, reason = ledger.now, str(error)
     _log(request.attempt, Outcome(error.failure), reason)
     if request.message and error.failure.may_have_landed:
@@ -172,7 +176,7 @@ def _fail(ledger: Ledger, delivery: Delivery, request: DeliveryCall, error: Plat
         return
     deliveries.take_step(ledger, delivery, step)
     if error.failure == Failure.LIMITED:
-        delivery.release(pacer.pause(request.bot, request.chat, error))
+        delivery.release(limiter.pause(request.bot, request.chat, error))
     else:
         delivery.release(now + backoff(now + RETRY_FOR - (delivery.expires_at or now)))
 

@@ -16,7 +16,7 @@ from narration import platforms
 from narration.core.calls import CallResult
 from narration.delivery import attempts
 from narration.delivery.attempts import DeliveryCall
-from narration.pacing import Pacer, pacing
+from narration.platforms.rate_limits import RateLimiter, rate_limiter
 
 # A delivery that waits in line is woken by the one ahead of it. This is for when it is not.
 LOOK_AGAIN = timedelta(seconds=30)
@@ -29,8 +29,8 @@ class Sending(Batch[Delivery, DeliveryCall, CallResult]):
     group_by = "source"
     rest = 0.5
 
-    def __init__(self, ledger: Ledger, rows: list[Delivery], pacer: Pacer) -> None:
-        self.ledger, self.now, self.rows, self.pacer = ledger, ledger.now, rows, pacer
+    def __init__(self, ledger: Ledger, rows: list[Delivery], limiter: RateLimiter) -> None:
+        self.ledger, self.now, self.rows, self.limiter = ledger, ledger.now, rows, limiter
 
     @classmethod
     @contextmanager
@@ -39,8 +39,8 @@ class Sending(Batch[Delivery, DeliveryCall, CallResult]):
             rows = ledger.find_deliveries(id=ids)
             ledger.find_turns(id={row.turn_id for row in rows if row.turn_id})
             bots = [(platforms.bot(row.platform, row.account), row.chat) for row in rows]
-            with pacing(ledger.now, [(bot, chat) for bot, chat in bots if bot and chat]) as pacer:
-                yield cls(ledger, rows, pacer)
+            with rate_limiter(ledger.now, [(bot, chat) for bot, chat in bots if bot and chat]) as limiter:
+                yield cls(ledger, rows, limiter)
 
     def claim_due(self, rows: list[Delivery]) -> dict[Delivery, DeliveryCall]:
         lines, claimed = _Lines(self.ledger), {}
@@ -55,7 +55,7 @@ class Sending(Batch[Delivery, DeliveryCall, CallResult]):
         return await platforms.result_of(attempts.call_platform(request))
 
     def record_result(self, row: Delivery, request: DeliveryCall, result: CallResult) -> None:
-        attempts.record_result(self.ledger, row, request, result, self.pacer)
+        attempts.record_result(self.ledger, row, request, result, self.limiter)
 
     def _claim(self, delivery: Delivery, lines: "_Lines") -> DeliveryCall | None:
         ledger, chat, bot = self.ledger, delivery.chat, platforms.bot(delivery.platform, delivery.account)
@@ -70,7 +70,7 @@ class Sending(Batch[Delivery, DeliveryCall, CallResult]):
             delivery.release(self.now + LOOK_AGAIN)
         else:
             call = attempts.next_call(delivery, bot, self.now)
-            free_at = self.pacer.take(bot, chat, call, answer=delivery.from_agent, in_line=delivery.from_agent)
+            free_at = self.limiter.take(bot, chat, call, answer=delivery.from_agent, in_line=delivery.from_agent)
             if free_at is None:
                 return attempts.begin(ledger, delivery, bot, chat, call)
             delivery.release(free_at)

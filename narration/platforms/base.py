@@ -9,10 +9,10 @@ from typing import ClassVar
 
 from lifecycle.core.events import Chat
 from lifecycle.work.proxies import Proxy
-from narration.access import Access
 from narration.core.calls import Budget, Call, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
+from narration.platforms.errors import PlatformErrors
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +21,7 @@ class Outgoing:
     nonce: str
     reply_to: str = ""  # a message to answer, if it still exists
     quiet: bool = True  # no notification, preview or ping; otherwise it may ping users, but never a crowd
-
-    @property
-    def escaped(self) -> bool:
-        """Whether we wrote it ourselves, so that its backslashes are escapes."""
-        return self.quiet
+    escaped: bool = True  # we wrote it, so its backslashes are escapes. An agent's are part of its text.
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +68,7 @@ class Platform(ABC):
         self.token_variable = token_variable
         self.proxy = proxy
         self.exhausted = deque[Exhausted]()  # until the rate limiter has stored them
-        self._access = Access(self.title, token_variable, proxy)
+        self._errors = PlatformErrors(self.title, token_variable, proxy)
 
     def size(self, markdown: str) -> int:
         """How much of `limit` this takes once it is in the platform's own markup."""

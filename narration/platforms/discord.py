@@ -13,11 +13,11 @@ import discord
 from lifecycle import clock
 from lifecycle.core.events import DIRECT, Chat
 from lifecycle.work.proxies import Proxy
-from narration.access import NETWORK_ERRORS
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.platforms import discord_patches
 from narration.platforms.base import DIRECT_CHAT, ChatInfo, Exhausted, Mention, Outgoing, Platform
+from narration.platforms.errors import NETWORK_ERRORS
 
 HISTORY_READ = 1000
 PRESENCE_SECONDS = 0.5
@@ -144,7 +144,7 @@ class Discord(Platform):
 
     async def listen(self, heard: Callable[[Mention], None], agent_is_up: Callable[[], bool]) -> None:
         """It needs no privileged intent, and registers no commands."""
-        self._access.check()
+        self._errors.check()
         discord_patches.point_at(self.api_url)
         client = discord_patches.GatewayClient(self.proxy)
 
@@ -187,7 +187,7 @@ class Discord(Platform):
 
     async def _logged_in(self) -> discord.Client:
         async with self._logging_in:
-            self._access.check()
+            self._errors.check()
             discord_patches.point_at(self.api_url)
             self._client = self._client or await self._log_in()
             return self._client
@@ -207,12 +207,12 @@ class Discord(Platform):
         if isinstance(error, PlatformError):
             return error
         if isinstance(error, discord.LoginFailure):
-            return self._access.revoked()
+            return self._errors.revoked()
         if isinstance(error, discord.HTTPException):
             fix = f"Set {self.token_variable} anew." if error.status == 401 else _FIXES.get(error.code, "")
             said = f"{error.text} ({error.status}, code {error.code})"
-            return self._access.refused(said, fix, gone=error.code == _UNKNOWN_MESSAGE)
-        return self._access.lost(error)
+            return self._errors.refused(said, fix, gone=error.code == _UNKNOWN_MESSAGE)
+        return self._errors.lost(error)
 
     async def _on_response(self, response: aiohttp.ClientResponse) -> None:
         """Note what the headers say of the route's limit, and raise wherever discord.py would retry."""
@@ -221,12 +221,12 @@ class Discord(Platform):
             self._note_limit(*route, response.headers)
         if response.status >= 500:
             response.release()
-            raise self._access.fault(response.status)
+            raise self._errors.fault(response.status)
         if response.status == 429:
             # One that is not JSON is Cloudflare's, and covers every route.
             body = await response.json() if response.content_type == "application/json" else {"global": True}
             response.release()
-            limit = self._access.limited(body.get("retry_after") or response.headers.get("Retry-After"))
+            limit = self._errors.limited(body.get("retry_after") or response.headers.get("Retry-After"))
             limit.whole_account = bool(body.get("global")) or not route
             limit.only = route[1] if route and not limit.whole_account else None
             raise limit

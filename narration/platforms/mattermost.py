@@ -10,12 +10,13 @@ import aiohttp
 
 from lifecycle.core.events import DIRECT, Chat
 from lifecycle.work.proxies import Proxy
-from narration.access import NETWORK_ERRORS
-from narration.core import dialects, emoji_names
+from narration.core import emoji_names
 from narration.core.calls import Budget, Call, Failure, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
 from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
+from narration.platforms.errors import NETWORK_ERRORS
+from narration.platforms.markdown.mattermost import mattermost_names, to_mattermost
 
 NONCE_PROP = "openclaw_web_nonce"
 HISTORY_READ = 1000  # all that the server returns
@@ -45,9 +46,7 @@ class Mattermost(Platform):
         post = {
             "channel_id": await self._channel(chat),
             "root_id": chat.thread,
-            "message": dialects.to_mattermost(
-                message.text, users=() if message.quiet else await self._users(message.text)
-            ),
+            "message": to_mattermost(message.text, users=() if message.quiet else await self._users(message.text)),
             "pending_post_id": message.nonce,
             "props": {NONCE_PROP: message.nonce, **no_previews},
         }
@@ -62,7 +61,7 @@ class Mattermost(Platform):
             return str((await self._call("POST", path, post | {"root_id": root}))["id"])
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
-        patch = {"message": dialects.to_mattermost(text)}
+        patch = {"message": to_mattermost(text)}
         await self._call("PUT", f"/posts/{_id(message_id)}/patch", patch, post=message_id)
 
     async def delete(self, chat: Chat, message_id: str) -> None:
@@ -103,7 +102,7 @@ class Mattermost(Platform):
 
     async def _users(self, markdown: str) -> set[str]:
         """Which of the names in this text are users'. Any other may be a group's, which looks the same."""
-        if not (names := dialects.mattermost_names(markdown)):
+        if not (names := mattermost_names(markdown)):
             return set()
         try:
             async with asyncio.timeout(LOOK_UP_SECONDS):
@@ -138,7 +137,7 @@ class Mattermost(Platform):
 
     async def _call(self, method: str, path: str, body: object = None, *, post: str = "") -> Any:
         """`post` is the one that the call acts on, which may have been deleted."""
-        self._access.check()
+        self._errors.check()
         if not self.api_url.startswith(("http://", "https://")):
             raise PlatformError(Failure.REFUSED, "Set MATTERMOST_API_URL to the server's address, with its https://.")
         url, headers = f"{self.api_url}/api/v4{path}", {"Authorization": f"Bearer {self.token}"}
@@ -149,23 +148,23 @@ class Mattermost(Platform):
             ):
                 status, content = response.status, await response.read()
         except NETWORK_ERRORS as error:
-            raise self._access.lost(error) from None
+            raise self._errors.lost(error) from None
         if status == 429:
-            raise self._access.limited(response.headers.get("Retry-After") or response.headers.get("X-RateLimit-Reset"))
+            raise self._errors.limited(response.headers.get("Retry-After") or response.headers.get("X-RateLimit-Reset"))
         if status == 401:
-            raise self._access.revoked()
+            raise self._errors.revoked()
         if status >= 500:
-            raise self._access.fault(status)
+            raise self._errors.fault(status)
         try:
             data = json.loads(content or "{}")
         except ValueError:
-            raise self._access.refused(f"HTTP {status}, and not its API", "Check MATTERMOST_API_URL.") from None
+            raise self._errors.refused(f"HTTP {status}, and not its API", "Check MATTERMOST_API_URL.") from None
         if status >= 300:
             reason = f"{data.get('message', '')} ({status}, {data.get('id', 'no reason given')})".strip()
             if post and status == 403 and method != "GET":
                 await self._check_exists(post)
             gone = bool(post) and status == 404 and "emoji" not in reason
-            raise self._access.refused(reason, _GRANT if status == 403 else "", gone=gone)
+            raise self._errors.refused(reason, _GRANT if status == 403 else "", gone=gone)
         return data
 
 

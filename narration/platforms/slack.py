@@ -11,12 +11,13 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from lifecycle.core.events import DIRECT, Chat
 from lifecycle.work.proxies import Proxy
-from narration.access import NETWORK_ERRORS
-from narration.core import dialects, emoji_names
+from narration.core import emoji_names
 from narration.core.calls import Budget, Call, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
 from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
+from narration.platforms.errors import NETWORK_ERRORS
+from narration.platforms.markdown.slack import from_slack, to_slack
 
 EVENT_TYPE = "openclaw_web_message"
 HISTORY_PAGES = 5
@@ -51,7 +52,7 @@ class Slack(Platform):
         self._direct: dict[str, str] = {}
 
     def size(self, markdown: str) -> int:
-        forms = (dialects.to_slack(markdown, quiet=True, escaped=escaped) for escaped in (False, True))
+        forms = (to_slack(markdown, quiet=True, escaped=escaped) for escaped in (False, True))
         return max(map(utf16_length, forms))
 
     async def send(self, chat: Chat, message: Outgoing) -> str:
@@ -59,7 +60,7 @@ class Slack(Platform):
         sent = await self._call(
             AsyncWebClient.chat_postMessage,
             chat,
-            text=dialects.to_slack(message.text, quiet=message.quiet, escaped=message.escaped),
+            text=to_slack(message.text, quiet=message.quiet, escaped=message.escaped),
             thread_ts=chat.thread or None,
             metadata={"event_type": EVENT_TYPE, "event_payload": {"nonce": message.nonce}},
             **previews,
@@ -67,7 +68,7 @@ class Slack(Platform):
         return str(sent["ts"])
 
     async def edit(self, chat: Chat, message_id: str, text: str) -> None:
-        mrkdwn = dialects.to_slack(text, quiet=True, escaped=True)
+        mrkdwn = to_slack(text, quiet=True, escaped=True)
         await self._call(AsyncWebClient.chat_update, chat, Call.EDIT, ts=message_id, text=mrkdwn, parse="none")
 
     async def delete(self, chat: Chat, message_id: str) -> None:
@@ -119,7 +120,7 @@ class Slack(Platform):
         me = await self._call(AsyncWebClient.auth_test) if not all(map(_nonce, messages)) else None
         authors = {me["user_id"], me["bot_id"]} - {None} if me else set()
         return [
-            Posted(message["ts"], dialects.from_slack(message.get("text", "")), nonce)
+            Posted(message["ts"], from_slack(message.get("text", "")), nonce)
             for message in sorted(messages, key=lambda message: float(message["ts"]))
             if (nonce := _nonce(message)) or authors & {message.get("user"), message.get("bot_id")}
         ]
@@ -144,13 +145,13 @@ class Slack(Platform):
         **arguments: Any,
     ) -> Any:
         """`budget` names the calls that a 429 stops in the whole workspace. Without it, a 429 stops one channel."""
-        self._access.check()
+        self._errors.check()
         try:
             arguments |= {"channel": await self._channel(chat)} if chat else {}
             async with aiohttp.ClientSession(connector=self.proxy.connector()) as session:
                 return await method(self._client(session), **arguments)
         except NETWORK_ERRORS as error:
-            raise self._access.lost(error) from None
+            raise self._errors.lost(error) from None
         except SlackApiError as error:
             response = error.response
         status = getattr(response, "status_code", None) or response.status  # aiohttp's own, if the JSON was broken
@@ -159,14 +160,14 @@ class Slack(Platform):
         if code in _ALREADY_DONE:
             return response
         if status == 429 or code in ("ratelimited", "rate_limited"):
-            limited = self._access.limited(response.headers.get("Retry-After"))
+            limited = self._errors.limited(response.headers.get("Retry-After"))
             limited.whole_account, limited.only = bool(budget), budget
             raise limited
         if status == 401 or code in _BAD_TOKEN:
-            raise self._access.revoked()
+            raise self._errors.revoked()
         if status >= 500 or code in _FAULTS or (status == 200 and not code):
-            raise self._access.fault(code or status)
-        raise self._access.refused(code or f"HTTP {status}", _FIXES.get(code, ""), gone=code == "message_not_found")
+            raise self._errors.fault(code or status)
+        raise self._errors.refused(code or f"HTTP {status}", _FIXES.get(code, ""), gone=code == "message_not_found")
 
 
 def _nonce(message: dict[str, Any]) -> str:

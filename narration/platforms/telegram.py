@@ -13,11 +13,11 @@ from telegram.request import HTTPXRequest
 
 from lifecycle.core.events import DIRECT, Chat
 from lifecycle.work.proxies import Proxy
-from narration.core import dialects
 from narration.core.calls import Budget, Call, Failure, PlatformError
 from narration.core.reconciling import Style
 from narration.core.splitting import utf16_length
 from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
+from narration.platforms.markdown.telegram import to_telegram
 
 GENERAL_TOPIC = "1"  # which must not be named in a send
 MOST_ENTITIES = 100  # it ignores the rest
@@ -71,8 +71,8 @@ class Telegram(Platform):
 
     def size(self, markdown: str) -> int:
         """The larger of its length with links written out, as a retry sends it, and its share of the entities."""
-        length = utf16_length(dialects.to_telegram(markdown, quiet=True, formatted=False).text)
-        entities = dialects.to_telegram(markdown, quiet=False).entities
+        length = utf16_length(to_telegram(markdown, quiet=True, formatted=False).text)
+        entities = to_telegram(markdown, quiet=False).entities
         return max(length, len(entities) * self.limit // MOST_ENTITIES)
 
     def budgets_in(self, chat: Chat) -> tuple[Budget, ...]:
@@ -150,7 +150,7 @@ class Telegram(Platform):
         return "direct_messages_topic_id" if self._is_direct_messages.get(channel) else "message_thread_id"
 
     async def _write(self, method: str, channel: str, message: Outgoing, options: dict[str, Any]) -> Any:
-        convert = partial(dialects.to_telegram, message.text, quiet=message.quiet, escaped=message.escaped)
+        convert = partial(to_telegram, message.text, quiet=message.quiet, escaped=message.escaped)
         text, entities = convert()
         try:
             return await self._call(method, channel, text=text, entities=entities or None, **options)
@@ -160,7 +160,7 @@ class Telegram(Platform):
             return await self._call(method, channel, text=convert(formatted=False).text, **options)
 
     async def _call(self, method: str, channel: str = "", **arguments: Any) -> Any:
-        self._access.check()
+        self._errors.check()
         try:
             return await self._bot.do_api_request(
                 method, {"chat_id": channel.removeprefix(DIRECT) or None, **arguments}
@@ -175,20 +175,20 @@ class Telegram(Platform):
         match error:
             case errors.RetryAfter():
                 wait = error.retry_after
-                return self._access.limited(wait.total_seconds() if isinstance(wait, timedelta) else wait)
+                return self._errors.limited(wait.total_seconds() if isinstance(wait, timedelta) else wait)
             case errors.ChatMigrated():
                 return _MovedError(error.new_chat_id)
             case errors.InvalidToken() if "unauthorized" in str(cause).lower():
-                return self._access.revoked()
+                return self._errors.revoked()
             case errors.InvalidToken():  # a 404, which is also what a malformed token gets
-                return self._access.refused("Not Found", f"Check {self.token_variable} and TELEGRAM_API_URL.")
+                return self._errors.refused("Not Found", f"Check {self.token_variable} and TELEGRAM_API_URL.")
             case errors.BadRequest() | errors.Forbidden():
                 fix = next((fix for words, fix in _FIXES.items() if words in said.lower()), "")
-                return self._access.refused(said, fix, gone=any(words in said.lower() for words in _GONE))
+                return self._errors.refused(said, fix, gone=any(words in said.lower() for words in _GONE))
         if cause is None or isinstance(cause, errors.TelegramError):
-            return self._access.fault(said.partition(". ")[0][:100])
+            return self._errors.fault(said.partition(". ")[0][:100])
         never_sent = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol
-        return self._access.lost(cause, never_sent=(*never_sent, httpx.InvalidURL, httpx.ProxyError))
+        return self._errors.lost(cause, never_sent=(*never_sent, httpx.InvalidURL, httpx.ProxyError))
 
     def _locate(self, chat: Chat, message_id: str) -> tuple[str, int]:
         channel, _, number = message_id.rpartition("/")

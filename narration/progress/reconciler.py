@@ -17,8 +17,8 @@ from narration.core.calls import Call, CallResult, Done, Failure, History, Platf
 from narration.core.reconciling import Plan, Step
 from narration.delivery import history
 from narration.models import Draft
-from narration.pacing import Pacer, pacing
 from narration.platforms.base import Outgoing, Platform
+from narration.platforms.rate_limits import RateLimiter, rate_limiter
 from narration.progress.context import LOCK, DraftContext, draft_contexts, mark_due
 
 log = logging.getLogger(__name__)
@@ -43,8 +43,8 @@ class Reconciling(Batch[Draft, DraftCall, CallResult]):
     model = Draft
     rest = 5
 
-    def __init__(self, contexts: dict[int, DraftContext], pacer: Pacer) -> None:
-        self.contexts, self.pacer, self.now = contexts, pacer, pacer.now
+    def __init__(self, contexts: dict[int, DraftContext], limiter: RateLimiter) -> None:
+        self.contexts, self.limiter, self.now = contexts, limiter, limiter.now
         self.rows = [context.draft for context in contexts.values()]
 
     @classmethod
@@ -63,8 +63,8 @@ class Reconciling(Batch[Draft, DraftCall, CallResult]):
         now = clock.now()
         with draft_contexts(ids, now) as contexts:
             chats = [(each.bot, chat) for each in contexts.values() if each.bot and (chat := each.turn.chat)]
-            with pacing(now, chats) as pacer:
-                yield cls(contexts, pacer)
+            with rate_limiter(now, chats) as limiter:
+                yield cls(contexts, limiter)
 
     def claim_due(self, rows: list[Draft]) -> dict[Draft, DraftCall]:
         plans = [(self.contexts[draft.pk], self.contexts[draft.pk].plan(self.now)) for draft in rows]
@@ -107,7 +107,7 @@ class Reconciling(Batch[Draft, DraftCall, CallResult]):
         was_unconfirmed = request.unconfirmed_since is not None
         reconciling.fail(draft.chat_state, step, error.failure, self.now, was_unconfirmed=was_unconfirmed)
         if error.failure == Failure.LIMITED:
-            self.pacer.pause(request.bot, chat, error)
+            self.limiter.pause(request.bot, chat, error)
         elif error.failure == Failure.REFUSED:
             draft.problem = str(error)
             log.warning("Could not %s in %s %s: %s", step.name.strip(), chat.platform, chat.channel, error)
@@ -120,7 +120,7 @@ class Reconciling(Batch[Draft, DraftCall, CallResult]):
         for step in plan.steps:
             if step.not_before and step.not_before > self.now:
                 later.append(step.not_before)
-            elif free_at := self.pacer.take(context.bot, chat, step.call):
+            elif free_at := self.limiter.take(context.bot, chat, step.call):
                 later.append(free_at)
             else:
                 reply_to = "" if chat.direct else next(iter(context.messages), "")

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from narration.core.dialects import to_slack, to_telegram
+from narration.platforms.markdown.slack import to_slack
+from narration.platforms.markdown.telegram import to_telegram
 from tests.rig.slack import as_read
 
 LITERALS = r"""

@@ -1,13 +1,14 @@
 """One suite for all four platforms, each with its real client library against its stand-in. Then each one's ways."""
 
 import re
+from datetime import timedelta
 
 import pytest
 
 from lifecycle.models import Channel, Delivery
-from narration import platforms
+from narration import platforms, tasks
 from narration.delivery.attempts import REPEAT_LABEL
-from narration.models import Draft
+from narration.models import Draft, RateLimit
 from tests.narration.places import on
 from tests.rig import mattermost, slack, telegram
 from tests.rig.agent import key
@@ -103,6 +104,47 @@ def test_a_429_is_waited_out_and_delays_no_other_chat(place):
     assert (len(limited.calls("create")), limited.shown(), other.state()) == (1, [], "responded")
     place.world.wait(6)
     assert (limited.shown(), limited.state()) == (["All is in order."], "responded")
+
+
+def set_the_clock_back(place):
+    """Ours, for an hour. The stand-in shares it, so it forgets the calls that it has counted."""
+    place.world.clock.moment -= timedelta(hours=1)
+    place.server.windows.clear()
+
+
+def test_a_429_is_waited_out_and_no_longer_when_the_clock_is_set_back(place):
+    limited = place.ask()
+    place.fail(limited.channel, 429, seconds=20)
+    limited.answer(seconds=1)
+    set_the_clock_back(place)
+    later = place.ask(limited.channel)
+    later.answer(seconds=15)
+    assert len(limited.calls("create")) == 1
+    place.world.wait(15)
+    assert [(turn.state(), turn.reactions()) for turn in (limited, later)] == [("responded", [place.done])] * 2
+
+
+@on("slack")
+def test_a_send_in_doubt_is_still_found_when_the_clock_is_set_back(place):
+    turn = place.ask()
+    place.server.clock = lambda: place.world.clock.time() - 3600  # ours is an hour fast until it is corrected
+    place.fail(turn.channel, "drop")
+    turn.answer(seconds=0)
+    set_the_clock_back(place)
+    place.server.clock = place.world.clock.time
+    place.world.wait(10)
+    assert (len(turn.shown()), turn.state()) == (1, "responded")
+
+
+@on("slack")
+def test_an_idle_chats_rate_limits_are_deleted(place):
+    idle = place.ask()
+    idle.answer()
+    place.world.be_down_for(3 * 86400)
+    (busy := place.ask()).answer()
+    tasks.prune_rate_limits()
+    keys = " ".join(RateLimit.objects.values_list("key", flat=True))
+    assert (idle.channel in keys, busy.channel in keys) == (False, True)
 
 
 @on("discord", "slack", "mattermost")
@@ -334,6 +376,13 @@ def test_a_path_is_the_same_in_the_draft_and_in_the_answer(place):
     assert turn.shown()[0].replace("\u200b", "") == f"Clawing…\n• {path}"
     turn.answer(path)
     assert turn.shown()[-1].replace("\u200b", "").startswith(f"{path}\n")
+
+
+@on("slack", "telegram")
+def test_an_agents_error_keeps_its_backslashes(place):
+    turn = place.ask()
+    turn.send("reply", kind="error", text=r"Cannot open \\nas\.cache")
+    assert turn.shown() == [r"Cannot open \\nas\.cache"]
 
 
 @on("mattermost")

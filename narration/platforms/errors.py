@@ -1,4 +1,4 @@
-"""The faults that every platform words alike, and the rest that a rejected token is given."""
+"""The errors that are worded alike for every platform."""
 
 import ssl
 import time
@@ -13,8 +13,8 @@ REVOKED_REST_SECONDS = 300
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, *proxies.ERRORS)
 
 
-class Access:
-    """One bot's standing with its platform."""
+class PlatformErrors:
+    """Makes one bot's errors, and stops its calls for a while once its token has been rejected."""
 
     def __init__(self, title: str, token_variable: str, proxy: proxies.Proxy) -> None:
         self._title, self._proxy = title, proxy

@@ -7,8 +7,8 @@ doubt stay in the text.
 
 import re
 
-# Thai, Lao, Chinese, Japanese and Korean, with their punctuation. No space sets a bold phrase off from its neighbours.
-UNSPACED = r"\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+from narration.core.splitting import UNSPACED
+
 LONGEST = 4000
 
 _MARKS = {"*", "_", "**", "***", "~~"}  # `__` is far more often `__init__` than bold

@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from narration.core import emoji_names, markup
-from narration.core.dialects import from_slack, to_mattermost, to_slack, to_telegram
+from narration.platforms.markdown.mattermost import to_mattermost
+from narration.platforms.markdown.slack import from_slack, to_slack
+from narration.platforms.markdown.telegram import to_telegram
 
 GAP = "\u200b"
 PIECES = [*"*_~`[]()<>&\\#|@ \n!:a🙂", "**", "```", "<!channel>", "<@U12>", "@all", "https://a.b", "&#64;", "> "]

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import groupby
 
-from narration.core import blocks, emphasis
-from narration.core.emphasis import UNSPACED
+from narration.core import blocks
+from narration.core.splitting import UNSPACED
+from narration.platforms.markdown import emphasis
 
 
 class Kind(Enum):
