@@ -99,6 +99,15 @@ class Delivery(Shape):
         )
 
 
+class UsageTotals(Shape):
+    """What the agent's model calls used, with those of its sub-agents."""
+
+    input_tokens: int = Field(description="With the cached ones.")
+    output_tokens: int
+    cost: float | None = Field(description="In dollars, for the calls that have a price. Null if none has.")
+    unpriced_calls: int
+
+
 class Turn(Shape):
     id: int
     key: str = Field(description="The source's own name for it.")
@@ -113,6 +122,7 @@ class Turn(Shape):
     narration: str
     thoughts: int
     tool_calls: int
+    usage: UsageTotals
     opened_at: datetime
     closed_at: datetime | None
 
@@ -124,7 +134,7 @@ class Turn(Shape):
     def of(cls, row: models.Turn, **more: Any) -> Self:
         narration = row.narration.current_text if hasattr(row, "narration") else ""
         names = {"source": row.source.name, "chat": Place.of(row), "reason": row.reason or None}
-        return cls.read(row, narration=narration, **names, **more)
+        return cls.read(row, narration=narration, usage=UsageTotals.read(row), **names, **more)
 
 
 class TurnStatus(Turn):

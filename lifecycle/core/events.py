@@ -35,6 +35,8 @@ Key = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 OptionalKey = Annotated[str, StringConstraints(max_length=255), _null_as_empty]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Seconds = Annotated[float, Field(gt=0, le=YEAR)]
+Tokens = Annotated[int, Field(ge=0, le=10**12)]
+Dollars = Annotated[float, Field(ge=0, le=10**9)]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT)]
 Line = Annotated[str, AfterValidator(lambda text: redacted_excerpt(text, 200)), _null_as_empty]
 Paragraph = Annotated[str, AfterValidator(lambda text: redacted_excerpt(text, 2000)), _null_as_empty]
@@ -118,6 +120,9 @@ class ToolStarted(TurnEvent):
     name: Annotated[Key, AfterValidator(lambda name: redacted_excerpt(name, 255))]
     title: Line = ""
     args: Any = Field(None, exclude=True, repr=False, description="Summarised on arrival, never stored.")
+    fingerprint: OptionalKey = Field(
+        "", exclude=True, description="Equal for calls with equal arguments. Without it, one is made from `args`."
+    )
     subagent: OptionalKey = ""
 
 
@@ -241,6 +246,30 @@ class JobFinished(JobEvent):
     message: OptionalKey = ""
 
 
+class Usage(BaseEvent):
+    """One call to a model. It is an account of the past, and so no sign of life."""
+
+    type: Literal["usage"]
+    turn: OptionalKey = ""
+    job: OptionalKey = ""
+    subagent: OptionalKey = ""
+    model: Annotated[Key, AfterValidator(lambda name: redacted_excerpt(name, 255))]
+    provider: OptionalKey = ""
+    input_tokens: Tokens = Field(description="With those read from the cache and written to it.")
+    output_tokens: Tokens
+    cache_read_tokens: Tokens = 0
+    cache_write_tokens: Tokens = 0
+    cost: Dollars | None = Field(None, description="In dollars. Without it, the model's list price is used.")
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if bool(self.turn) == bool(self.job):
+            raise ValueError("give either turn or job")
+        if self.cache_read_tokens + self.cache_write_tokens > self.input_tokens:
+            raise ValueError("input_tokens must include cache_read_tokens and cache_write_tokens")
+        return self
+
+
 class Heartbeat(BaseEvent):
     type: Literal["heartbeat"]
     every: Seconds
@@ -265,6 +294,7 @@ Event = Annotated[
     | JobRemoved
     | JobStarted
     | JobFinished
+    | Usage
     | Heartbeat,
     Field(discriminator="type"),
 ]

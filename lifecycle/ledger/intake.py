@@ -10,7 +10,7 @@ from lifecycle.core import events, folding, tools
 from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.states import ActivityKind
 from lifecycle.core.text import clip
-from lifecycle.ledger import health, jobs, names, replies, subagents
+from lifecycle.ledger import health, jobs, names, replies, subagents, usage
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.ledger.turn_keys import TurnKeys
 from lifecycle.models import Event, Message, Token, Turn
@@ -100,6 +100,8 @@ class Intake:
         data = event.model_dump(exclude=_OWN_COLUMNS, exclude_defaults=True)
         if isinstance(event, events.JobEvent):
             jobs.record(ledger, event)
+        elif isinstance(event, events.Usage):
+            usage.record(ledger, turn, event)
         elif turn and not isinstance(event, events.Heartbeat):
             if isinstance(event, events.ToolStarted):
                 shown = turn.is_asked and ledger.settings(turn).command_text

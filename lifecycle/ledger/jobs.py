@@ -32,7 +32,7 @@ _LATE_START_REPORT = timedelta(seconds=2)
 
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
-    job, _ = Job.objects.get_or_create(source=ledger.source, key=event.job, defaults={"name": event.job})
+    job = _job(ledger, event.job)
     at = event.at or ledger.now
     if isinstance(event, events.JobStarted):
         _start(ledger, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
@@ -69,6 +69,15 @@ def excuse_silence(ledger: Ledger) -> None:
     for job in Job.objects.filter(source=ledger.source, due_at__lt=ledger.now + CATCH_UP):
         job.due_at = max(job.due_at or ledger.now, ledger.now + min(CATCH_UP, _grace(job)))
         job.save()
+
+
+def run_at(ledger: Ledger, key: str, at: datetime) -> JobRun | None:
+    """The job's run that was the latest at this time."""
+    return _reported_runs(_job(ledger, key)).filter(at__lte=at).first()
+
+
+def _job(ledger: Ledger, key: str) -> Job:
+    return Job.objects.get_or_create(source=ledger.source, key=key, defaults={"name": key})[0]
 
 
 def _define(ledger: Ledger, job: Job, event: events.JobEvent) -> None:

@@ -3,6 +3,7 @@ from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart,
 from lifecycle.models.jobs import Job, JobRun
 from lifecycle.models.setup import Agent, Channel, Pulse, Scope, Source, Token, TranslatorState
 from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
+from lifecycle.models.usage import ModelCall
 
 __all__ = [
     "Activity",
@@ -16,6 +17,7 @@ __all__ = [
     "Job",
     "JobRun",
     "Message",
+    "ModelCall",
     "Pulse",
     "Scope",
     "Source",

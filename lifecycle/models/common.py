@@ -1,6 +1,7 @@
 import secrets
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Protocol
 
 from django.db import models
 
@@ -43,6 +44,32 @@ class InChat(models.Model):
     def move_to(self, chat: Chat) -> None:
         for name in self.CHAT_FIELDS:
             setattr(self, name, getattr(chat, name))
+
+
+class Used(Protocol):
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class UsageTotals(models.Model):
+    """A row that sums its model calls, so that a list need not read them."""
+
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cost = models.FloatField(null=True, blank=True)  # in dollars; null until a call has had a price
+    unpriced_calls = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+    def add_usage(self, call: Used) -> None:
+        self.input_tokens += call.input_tokens
+        self.output_tokens += call.output_tokens
+        if call.cost is None:
+            self.unpriced_calls += 1
+        else:
+            self.cost = round((self.cost or 0) + call.cost, 10)
 
 
 class Leased(models.Model):

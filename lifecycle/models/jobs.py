@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 
 from lifecycle.core.schedules import Schedule
 from lifecycle.core.states import JobState
-from lifecycle.models.common import choices, where_set
+from lifecycle.models.common import UsageTotals, choices, where_set
 from lifecycle.models.setup import Source
 
 
@@ -42,7 +42,7 @@ class Job(models.Model):
         return Schedule(self.cron, self.tz, self.every, self.anchor)
 
 
-class JobRun(models.Model):
+class JobRun(UsageTotals):
     """`state` is how the work went, and `delivery` what became of its message."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="runs", db_index=False)

@@ -8,13 +8,13 @@ from pydantic import TypeAdapter
 from lifecycle.core import wording
 from lifecycle.core.facts import TurnRecord
 from lifecycle.core.states import OPEN, SubAgentState, ToolCallState, TurnState
-from lifecycle.models.common import InChat, choices, where_set
+from lifecycle.models.common import InChat, UsageTotals, choices, where_set
 from lifecycle.models.setup import Source
 
 _RECORD = TypeAdapter(TurnRecord)
 
 
-class Turn(InChat):
+class Turn(InChat, UsageTotals):
     """`record` holds what is known. The state, the counts and the times are read off it, for lists and filters."""
 
     source = models.ForeignKey(Source, models.PROTECT, db_index=False)
