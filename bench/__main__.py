@@ -14,6 +14,7 @@ NAMES = (
     "pages",
     "text",
     "redaction",
+    "narration",
     "workers",
     "soak",
     "bridge",

@@ -1,12 +1,14 @@
 """Looks for text that takes more than linear time in the code that reads it, by repeating random fragments."""
 
 import random
+from contextlib import suppress
 from functools import partial
 
 from bench.common import ms, timed
-from lifecycle.core import redaction, text, tools, truth
-from narration.core import copies, markup, narrating, splitting
+from lifecycle.core import note, redaction, text, tools
+from narration.core import copies, markup, splitting
 from narration.core.calls import Posted
+from narration.narrator import checks, prompt
 from narration.platforms.markdown.mattermost import to_mattermost
 from narration.platforms.markdown.slack import to_slack
 
@@ -18,13 +20,20 @@ FRAGMENTS = [
     *["-----BEGIN PRIVATE KEY-----", "-----END", "NO_REPLY", "⏱️ 1", "<@", "sleep 1", "authorization:"],
     *["密码", "| password |", "password,", " is ", "key", "</"],
 ]
+
+
+def narration(sample):
+    with suppress(checks.DroppedError):
+        checks.status_line(sample, prompt.Work("Check the notes", ("Read notes.txt",)))
+
+
 READERS = {
     "redaction": redaction.redact,
     "silence": text.is_silence,
     "summaries": lambda sample: tools.summarise("exec", "", {"command": sample}, command_text=True),
-    "markers": truth.disarm,
+    "markers": note.disarm,
     "escaping": markup.escape,
-    "narration": narrating.clean,
+    "narration": narration,
     "splitting": partial(splitting.split, limit=2000, footer="-# ⏱️ 1s"),
     "Slack": partial(to_slack, quiet=False),
     "Mattermost": to_mattermost,

@@ -6,8 +6,8 @@ from pydantic import TypeAdapter
 from lifecycle.models import Turn
 from lifecycle.models.common import Leased, where_set
 from lifecycle.models.deliveries import new_nonce
-from narration.core.narrating import Narrator
 from narration.core.reconciling import ChatState
+from narration.narrator.schedule import Narrator
 
 _CHAT_STATE = TypeAdapter(ChatState)
 _NARRATOR = TypeAdapter(Narrator)

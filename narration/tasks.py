@@ -14,7 +14,7 @@ from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic, schedule
 from narration import channels, clock_steps, listener
 from narration.delivery.sender import sender
-from narration.narrator import narrator
+from narration.narrator.asking import narrator
 from narration.platforms import rate_limits
 from narration.platforms.base import Mention
 from narration.progress.reconciler import reconciler

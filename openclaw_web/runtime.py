@@ -22,7 +22,7 @@ from lifecycle.management.base import migrate
 from lifecycle.work import leases, network, queue, schedule
 from lifecycle.work.threads import SupervisedThread
 from narration import listener, platforms
-from narration.utility_model import UtilityModel
+from narration.narrator.client import UtilityModel
 from openclaw_web import health
 from openclaw_web.celery import app
 

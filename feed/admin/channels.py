@@ -10,7 +10,7 @@ from feed.admin.site import Section
 from lifecycle import channel_settings, db, environment
 from lifecycle.core.text import clip
 from lifecycle.models import Agent, Channel
-from narration.utility_model import UtilityModel
+from narration.narrator.client import UtilityModel
 
 
 class ChannelAdmin(Section):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import threading
 import uuid
 from datetime import datetime
@@ -69,15 +68,11 @@ class _Narrator(BaseHTTPRequestHandler):
 
 
 def _narrate(prompt: str) -> str:
-    if any(line.startswith("- ↳") and not line.endswith(")") for line in prompt.splitlines()):
+    step = prompt.rpartition("Current step: ")[2]
+    if step.startswith("Work with sub-agents"):
         return "Waiting for its sub-agents, which are working on parts of the request."
-    steps = [
-        line[2:] for line in prompt.splitlines() if line.startswith("- ") and not line.startswith(("- ↳", "- Sub-"))
-    ]
-    step = re.sub(r"( ×\d+)?( \(failed\))?$", "", steps[-1]) if steps else "Think about the request"
     verb, _, rest = step.partition(" ")
-    sentence = _NARRATIONS.get(step) or f"{'Runn' if verb == 'Run' else verb.removesuffix('e')}ing {rest}."
-    return sentence + " One step failed and is being retried." * prompt.endswith("(failed)")
+    return _NARRATIONS.get(step) or f"{'Runn' if verb == 'Run' else verb.removesuffix('e')}ing {rest}."
 
 
 def install() -> None:

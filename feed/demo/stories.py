@@ -33,10 +33,10 @@ ROLLOUT = Story(
     "Why did last night’s rollout stop at 40%?",
     (
         Tool("read", "Read rollout.yaml", "Reading the rollout plan to see what gates each stage."),
-        Tool("exec", "List failing pods", "Listing the pods that failed their health checks.", "Connection refused."),
+        Tool("exec", "List failing pods", "Listing the failing pods and their health checks.", "Connection refused."),
         Tool("web_fetch", "Fetch the status page", "Checking the status page for an outage that night.", "HTTP 503."),
         Tool("exec", "Tail the deploy logs", "Reading the deploy logs around the time the rollout stopped."),
-        Tool("grep", "Search for “readiness”", "Looking for where the readiness timeout is set."),
+        Tool("grep", "Search for “readiness”", "Looking for where the readiness check is set."),
     ),
     "The canary’s readiness probe timed out, so the rollout paused itself. The new build warms its cache for about "
     "45 seconds, and the probe allows 30. Raising it to 60 lets the rollout continue.",
@@ -99,7 +99,7 @@ FLAKY = Story(
     (
         Tool("web_fetch", "Fetch the last five CI runs", "Fetching recent CI runs to look for a pattern.", "HTTP 502."),
         Tool("read", "Read test_checkout.py", "Reading the checkout test and its fixtures."),
-        Tool("exec", "Run the test 20 times", "Running the test repeatedly to make it fail.", "Exit code 1."),
+        Tool("exec", "Run the test 20 times", "Running the test repeatedly to see how it behaves.", "Exit code 1."),
         Tool("edit", "Edit conftest.py", "Freezing the clock in the fixture, which depended on the date."),
     ),
     "It fails when a run crosses midnight UTC, because the coupon fixture expires “today”. I froze the clock in the "

@@ -73,7 +73,7 @@ def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:
 
 def tool_lines(facts: TurnFacts) -> list[str]:
     """The latest calls, oldest first, with repeats collapsed."""
-    calls = _in_order(facts)[-CALLS_SHOWN:]
+    calls = calls_in_order(facts)[-CALLS_SHOWN:]
     lines: list[str] = []
     for (line, ending), repeats in groupby(calls, lambda call: (call.line, _CALL_ENDINGS.get(call.state, ""))):
         times = len(list(repeats))
@@ -109,17 +109,29 @@ def _subagent_line(subagent: SubAgentFacts) -> str:
     return f"{line} (no word from it)" if subagent.quiet else line
 
 
-def _in_order(facts: TurnFacts) -> list[CallFacts]:
+def calls_in_order(facts: TurnFacts) -> list[CallFacts]:
+    """The calls that have a line, oldest first."""
     shown = [(call.started_at, call) for call in facts.calls.values() if call.is_shown and call.started_at]
     return [call for _, call in sorted(shown, key=lambda pair: pair[0])]
 
 
 def _longest_running(facts: TurnFacts) -> CallFacts | None:
-    return next((call for call in _in_order(facts) if call.is_running), None)
+    return next((call for call in calls_in_order(facts) if call.is_running), None)
 
 
 def _steps(facts: TurnFacts) -> list[str]:
     return [f"• {line}" for line in tool_lines(facts)[-TOOL_LINES:]]
+
+
+def _failed_steps(facts: TurnFacts) -> list[str]:
+    """The latest calls that failed or were denied, unless the same step has worked since."""
+    endings = {}
+    for call in calls_in_order(facts)[-TOOL_LINES:]:
+        if call.state in _CALL_ENDINGS:
+            endings[call.line] = _CALL_ENDINGS[call.state]
+        elif call.state == ToolCallState.OK:
+            endings.pop(call.line, None)
+    return [f"• {line}{ending}" for line, ending in endings.items()]
 
 
 def _last_step(facts: TurnFacts) -> str:
@@ -134,7 +146,8 @@ def _working(turn: TurnSnapshot, explanation: str, now: datetime) -> Wanted:
     facts = turn.facts
     slow, slow_changes_at = _slow_call(facts, now) if not explanation else ("", None)
     status = explanation or turn.narration
-    gist = _lines(turn.settings.label, status, *subagent_lines(facts))
+    failed = _failed_steps(facts) if turn.narration and not explanation else []  # the model is not told of these
+    gist = _lines(turn.settings.label, status, *failed, *subagent_lines(facts))
     detail = _lines(slow) if status else _lines(*_steps(facts), slow)
     if not (gist or detail):
         detail = "Working…"

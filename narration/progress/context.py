@@ -16,12 +16,12 @@ from lifecycle.facts_store import facts_of
 from lifecycle.levels import Levels
 from lifecycle.models import Agent, Message, Turn
 from lifecycle.tracking import Tracked
-from narration import platforms, utility_model
-from narration.core import narrating, reconciling
+from narration import platforms
+from narration.core import reconciling
 from narration.core.drafts import TurnSnapshot
 from narration.models import Draft, Narration
+from narration.narrator import client, schedule
 from narration.platforms.base import Platform
-from narration.utility_model import UtilityModel
 
 # Each joined message gets its own reaction, up to a point.
 MOST_REACTED_TO = 20
@@ -37,7 +37,7 @@ class DraftContext:
     settings: Settings
     messages: dict[str, set[str]]  # see `reconciling.plan`
     bot: Platform | None
-    model: UtilityModel | None
+    model: client.UtilityModel | None
 
     def plan(self, now: datetime) -> reconciling.Plan:
         if self.bot is None:
@@ -49,7 +49,7 @@ class DraftContext:
     def narration_due(self, now: datetime) -> datetime | None:
         if not (self.model and self.narration):
             return None
-        return narrating.due(self.narration.narrator, self.facts, self.turn.state, now)
+        return schedule.due(self.narration.narrator, self.facts, self.turn.state, now)
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def _load(turn_ids: list[int]) -> dict[int, DraftContext]:
     contexts, new = {}, []
     for turn in turns:
         settings = levels.of(turn.platform, turn.channel)
-        model = utility_model.choose(agents.get(turn.agent or ""), settings) if turn.is_asked else None
+        model = client.choose(agents.get(turn.agent or ""), settings) if turn.is_asked else None
         if model and turn.pk not in narrations:
             narrations[turn.pk] = Narration(pk=turn.pk)
             new.append(narrations[turn.pk])

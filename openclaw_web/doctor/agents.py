@@ -9,8 +9,10 @@ from lifecycle.core.text import duration
 from lifecycle.findings import Finding
 from lifecycle.models import Agent, Channel, Scope, Source, Token
 from lifecycle.work import network
-from narration import utility_model
-from narration.utility_model import ModelError, UnfinishedError, UtilityModel
+from narration.narrator import checks, prompt
+from narration.narrator.client import ModelError, UnfinishedError, UtilityModel, complete
+
+_SAMPLE = prompt.Work("Check the release notes for typos", ("Find files “*.md”", "Read CHANGELOG.md"))
 
 
 def utility_models() -> Iterator[Finding]:
@@ -43,13 +45,16 @@ def health() -> Iterator[Finding]:
 def _try(model: UtilityModel) -> Finding:
     subject, key = f"Utility model {model.name}", environment.variable("UTILITY_MODEL_KEY", model.provider)
     try:
-        client = model.client()
+        model.client()
     except (LookupError, ValueError) as error:
         return Finding(subject, f"{error}.", f"Set {model.url_variable} to an OpenAI-compatible URL ending in /v1.")
     try:
-        network.wait(utility_model.complete(client, model.name, [{"role": "user", "content": "Say OK."}]))
+        line = checks.status_line(_narrate_sample(model), _SAMPLE)
+    except checks.DroppedError as reason:
+        fix = "Choose a model that follows instructions better. While its lines are dropped, drafts show tool lines."
+        return Finding(subject, f"Its line for a sample turn was dropped, because {reason}.", fix, serious=False)
     except UnfinishedError as error:
-        return Finding(subject, f"It did not answer: {error}.", "Choose a model that does not think at length first.")
+        return Finding(subject, f"It did not answer: {error}.", "Choose a model that is quicker, or reasons less.")
     except ModelError as error:
         fixes = {
             401: f"Correct {key}.",
@@ -58,4 +63,12 @@ def _try(model: UtilityModel) -> Finding:
         }
         fix = fixes.get(error.status, f"Check {model.url_variable}, and that its server is up.")
         return Finding(subject, f"It did not answer: {error}", fix)
-    return Finding(subject, "It answers.")
+    return Finding(subject, f"It narrates a sample turn: {line}")
+
+
+def _narrate_sample(model: UtilityModel) -> str:
+    """Ask as the service does. Only a second request allows for a model that has turned out to reason."""
+    try:
+        return network.wait(complete(model, prompt.messages(_SAMPLE)))
+    except UnfinishedError:
+        return network.wait(complete(model, prompt.messages(_SAMPLE)))

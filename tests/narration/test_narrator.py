@@ -5,9 +5,9 @@ from concurrent import futures
 import pytest
 
 from lifecycle.work import network
-from narration.core import narrating
 from narration.models import Narration
-from narration.narrator import narrator
+from narration.narrator import prompt, schedule
+from narration.narrator.asking import narrator
 from tests.rig.model import text_of
 
 
@@ -29,12 +29,51 @@ def test_it_is_asked_at_the_first_work_then_every_four_calls_or_twelve_seconds(w
     assert len(turn.narrations()) == 4
 
 
-def test_a_failure_is_narrated_at_once(world):
+def test_a_failure_is_stated_at_once_from_the_facts_and_the_model_is_not_told(world):
     turn = world.ask(agent="narrated")
+    world.model.narrate[turn.text] = "Working on the gateway."
     work(world, turn, 1)
+    world.wait(5)
+    turn.send("subagent.spawned", subagent="s", task="Audit the disks")
+    turn.send("subagent.finished", subagent="s", ok=False)
     turn.tool(ok=False, title="Restart the gateway")
-    world.wait(0.1)
-    assert "Restart the gateway (failed)" in turn.narrations()[-1]["text"]
+    world.wait(1)
+    assert turn.shown()[0].splitlines()[1:3] == ["Working on the gateway.", "• Restart the gateway (failed)"]
+    told = text_of(turn.narrations()[-1]["body"]["messages"][-1])
+    assert told.endswith("Current step: Restart the gateway") and "fail" not in told
+
+
+@pytest.mark.parametrize("since", [["Restart the gateway"], [f"Read part {i}" for i in range(5)]])
+def test_a_failure_leaves_the_draft_once_the_step_works_or_five_more_have_begun(world, since):
+    turn = world.ask(agent="narrated")
+    turn.tool(ok=False, title="Restart the gateway")
+    for title in since:
+        world.wait(5)
+        assert "• Restart the gateway (failed)" in turn.shown()[0]
+        turn.tool(title=title)
+    world.wait(5)
+    assert "Checking the notes" in turn.shown()[0] and "failed" not in turn.shown()[0]
+
+
+def test_a_dropped_line_gives_way_to_tool_lines_until_the_next_good_one(world):
+    turn = world.ask(agent="narrated")
+    work(world, turn, 5)
+    world.model.narrate[turn.text] = "Reading the notes. That failed."
+    work(world, turn, 4)
+    world.wait(3)
+    assert "• Read part" in turn.shown()[0] and "Checking" not in turn.shown()[0]
+    work(world, turn, 8)
+    del world.model.narrate[turn.text]
+    work(world, turn, 4)
+    world.wait(3)
+    assert "Checking the notes" in turn.shown()[0] and "failed" not in str(turn.calls())
+
+
+def test_a_failed_request_is_logged_with_its_reason(world, caplog):
+    turn = world.ask(agent="narrated")
+    world.model.narrate[turn.text] = ""
+    work(world, turn, 1)
+    assert "The utility model utility failed: UnfinishedError: its answer had no text" in caplog.text
 
 
 def test_unchanged_words_are_not_edited_in(world):
@@ -74,7 +113,7 @@ def test_tool_lines_return_after_two_failures_and_narration_after_a_rest(world):
 
 
 def test_input_and_requests_are_bounded(world, monkeypatch):
-    monkeypatch.setattr(narrating, "MOST_REQUESTS", 3)
+    monkeypatch.setattr(schedule, "MOST_REQUESTS", 3)
     turn = world.ask("Go on. " * 5000, agent="narrated")
     for i in range(12):
         turn.send("subagent.spawned", subagent=str(i), task="word " * 300)
@@ -83,7 +122,7 @@ def test_input_and_requests_are_bounded(world, monkeypatch):
     world.wait(10)
     requests = world.model.requests("Go on. Go on.")
     assert len(requests) == 3 and "• 11 word" in turn.shown()[0]
-    assert len("".join(map(text_of, narrating.prompt("x " * 9000, world.facts(turn))))) <= 4000
+    assert len("".join(map(text_of, prompt.messages(prompt.Work.of("x " * 9000, world.facts(turn)))))) <= 4000
 
 
 def test_a_slow_model_delays_no_answer_and_its_late_words_touch_nothing(world, monkeypatch):
@@ -107,18 +146,3 @@ def test_a_slow_model_delays_no_answer_and_its_late_words_touch_nothing(world, m
     narrator.step()
     world.wait(1)
     assert len(turn.calls()) == calls and [*Narration.objects.values_list("text", "holder")] == [("", "")]
-
-
-@pytest.mark.parametrize(
-    ("output", "kept"),
-    [
-        ('"Reading the logs."\n', "Reading the logs."),
-        ("<think>Hm.</think>\nReading.\n\n# Big", "Reading. # Big"),
-        ("<think>Never done", ""),
-        ("NO_REPLY", ""),
-        ("Sign in at https://example.com with sk-" + "q7Zp" * 9, "Sign in at example.com with [redacted]"),
-        ("word " * 100, "word " * 55 + "word…"),
-    ],
-)
-def test_its_words_are_untrusted(output, kept):
-    assert narrating.clean(output) == kept

@@ -1,6 +1,6 @@
 import pytest
 
-from narration.core.reasoning import without_reasoning
+from narration.narrator.reasoning import without_reasoning
 
 LINE = "Reading the notes."
 

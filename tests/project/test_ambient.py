@@ -7,7 +7,7 @@ from pathlib import Path
 import openai
 import pytest
 
-from narration import utility_model
+from narration.narrator import client
 from tests.rig import background
 from tests.rig.background import eventually, free_port
 from tests.rig.model import Model
@@ -32,9 +32,8 @@ def test_no_variable_of_the_openai_library_reaches_a_provider(monkeypatch, key, 
         return Model.respond({"model": "utility"}, {"content": "OK"})
 
     def ask():
-        utility_model._client.cache_clear()
-        client = utility_model.UtilityModel("utility").client()
-        return asyncio.run(utility_model.complete(client, "utility", [{"role": "user", "content": "Say OK."}]))
+        client._client.cache_clear()
+        return asyncio.run(client.complete(client.UtilityModel("utility"), [{"role": "user", "content": "Say OK."}]))
 
     monkeypatch.setenv("UTILITY_MODEL_URL", f"http://127.0.0.1:{background.serve(provider)}/v1")
     monkeypatch.setenv("UTILITY_MODEL_KEY", key)

@@ -8,10 +8,12 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from lifecycle import environment
+from narration.narrator import prompt
 from tests.rig.agent import key
-from tests.rig.background import free_port
+from tests.rig.background import free_port, serve
 from tests.rig.discord import Fault
 from tests.rig.mattermost import Mattermost
+from tests.rig.model import Model
 from tests.rig.product import COMMAND
 from tests.rig.slack import Slack
 from tests.rig.telegram import Telegram
@@ -141,9 +143,31 @@ def test_a_dead_source_and_a_missing_worker_are_faults(world):
 )
 def test_a_utility_model_that_does_not_answer(world, monkeypatch, url, reply, fix):
     monkeypatch.setenv("UTILITY_MODEL_URL", world.model.url if url is None else url.format(free_port()))
-    monkeypatch.setitem(world.model.narrate, "Say OK", reply)
+    monkeypatch.setitem(world.model.narrate, "release notes for typos", reply)
     passed, printed = doctor()
     assert not passed and fix in printed
+
+
+@pytest.mark.parametrize(
+    ("reply", "finding"),
+    [
+        ("Hm.</think>Reading the changelog.", "It narrates a sample turn: Reading the changelog."),
+        ("Reading the changelog failed.", "was dropped, because it speaks of a failure"),
+    ],
+)
+def test_a_utility_model_is_tried_with_the_real_prompt_and_checks(world, monkeypatch, reply, finding):
+    monkeypatch.setitem(world.model.narrate, "release notes for typos", reply)
+    assert finding in doctor()[1]
+    assert prompt.INSTRUCTIONS in world.model.requests("release notes for typos")[-1]["text"]
+
+
+def test_a_model_that_needs_room_to_reason_is_given_it(world, monkeypatch):
+    async def provider(request):
+        body = await request.json()
+        return Model.respond(body, {"content": "Reading the changelog." if body["max_tokens"] > 1000 else ""})
+
+    monkeypatch.setenv("UTILITY_MODEL_URL", f"http://127.0.0.1:{serve(provider)}/v1")
+    assert "It narrates a sample turn" in doctor()[1]
 
 
 def test_a_bad_line_of_the_env_file_is_named_by_number_only(world):

@@ -1,7 +1,8 @@
-"""The small model that narrates. Only one that was named for the purpose is ever called."""
+"""Calls the utility model through OpenAI's chat API. Only a model that was named for the purpose is ever called."""
 
 import asyncio
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,14 +12,15 @@ from pydantic import BaseModel, ValidationError
 from lifecycle import environment
 from lifecycle.core.settings import Settings
 from lifecycle.core.text import duration, one_line
-from lifecycle.models import Agent
 from lifecycle.work import proxies
-from narration.core.narrating import TIME_LIMIT
-from narration.core.reasoning import without_reasoning
+from narration.narrator.reasoning import without_reasoning
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
+    from lifecycle.models import Agent
+
+TIME_LIMIT = timedelta(seconds=10)
 PLAIN_TOKENS = 200
 REASONING_TOKENS = 2000
 # From the least reasoning up. Each model accepts only some of them, or none.
@@ -112,7 +114,7 @@ class UtilityModel:
         return _client(url, environment.get(environment.variable("UTILITY_MODEL_KEY", self.provider), "none"), proxy)
 
 
-def choose(agent: Agent | None, settings: Settings) -> UtilityModel | None:
+def choose(agent: "Agent | None", settings: Settings) -> UtilityModel | None:
     if not settings.narration:
         return None
     if agent and agent.utility_model:
@@ -120,15 +122,16 @@ def choose(agent: Agent | None, settings: Settings) -> UtilityModel | None:
     return UtilityModel(settings.utility_model) if settings.utility_model else None
 
 
-async def complete(client: "AsyncOpenAI", model: str, messages: list[Any]) -> str:
-    """Return the model's whole answer, which may still hold reasoning. Every fault raises `ModelError`."""
-    options = _options(str(client.base_url), model)
+async def complete(model: UtilityModel, messages: list[Any], time_limit: timedelta = TIME_LIMIT) -> str:
+    """Return the model's whole answer, which may still hold reasoning. A failed request raises `ModelError`."""
+    client = model.client()
+    options = _options(str(client.base_url), model.name)
     try:
-        async with asyncio.timeout(TIME_LIMIT.total_seconds()):
-            choice = _first_choice(await _post(client, model, messages, options))
+        async with asyncio.timeout(time_limit.total_seconds()):
+            choice = _first_choice(await _post(client, model.name, messages, options))
     except TimeoutError:
         options.reasons = True
-        raise UnfinishedError(f"it took more than {duration(TIME_LIMIT)}") from None
+        raise UnfinishedError(f"it took more than {duration(time_limit)}") from None
     text = choice.message.text
     if choice.finish_reason in ("length", "model_length"):
         if len(without_reasoning(text)) < PLAIN_TOKENS:  # so the tokens went on something else

@@ -7,8 +7,7 @@ import pytest
 from aiohttp import web
 
 from lifecycle.work import network
-from narration import utility_model
-from narration.utility_model import ModelError, UnfinishedError, UtilityModel
+from narration.narrator.client import ModelError, UnfinishedError, UtilityModel, complete
 from tests.rig import background
 
 LINE = "Reading the notes."
@@ -35,14 +34,13 @@ def provider(monkeypatch):
             answer = respond(body)
             return answer if isinstance(answer, web.Response) else web.json_response(answer)
 
-        def ask(at_once=1):
+        def ask(at_once=1, **limit):
             async def together():
-                return await asyncio.gather(*(utility_model.complete(client, "small", []) for _ in range(at_once)))
+                return await asyncio.gather(*(complete(UtilityModel("small"), [], **limit) for _ in range(at_once)))
 
             return network.wait(together())[0]
 
         monkeypatch.setenv("UTILITY_MODEL_URL", f"http://127.0.0.1:{background.serve(handle)}/v1")
-        client = UtilityModel("small").client()
         return ask, bodies
 
     return start
@@ -93,11 +91,10 @@ def test_a_cut_answer_is_never_used_and_only_reasoning_earns_more_tokens(provide
     assert bodies[-1]["max_tokens"] == tokens
 
 
-def test_a_model_that_runs_out_of_time_is_asked_to_reason_less(provider, monkeypatch):
+def test_a_model_that_runs_out_of_time_is_asked_to_reason_less(provider):
     ask, bodies = provider(lambda body: completion())
-    with monkeypatch.context() as patch, pytest.raises(UnfinishedError, match="took more than"):
-        patch.setattr(utility_model, "TIME_LIMIT", timedelta(0))
-        ask()
+    with pytest.raises(UnfinishedError, match="took more than"):
+        ask(time_limit=timedelta(0))
     assert ask() == LINE and bodies[-1]["reasoning_effort"] == "none"
 
 

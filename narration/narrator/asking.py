@@ -9,23 +9,21 @@ from typing import Self
 
 from lifecycle import clock, signals
 from lifecycle.work.leases import Batch, Worker
-from narration import utility_model
-from narration.core import narrating
 from narration.models import Narration
+from narration.narrator import checks, client, prompt, schedule
 from narration.progress.context import DraftContext, draft_contexts
-from narration.utility_model import UtilityModel
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
-    model: UtilityModel
-    prompt: list[dict[str, str]]
+    model: client.UtilityModel
+    work: prompt.Work
 
 
-class Narrating(Batch[Narration, ModelCall, str]):
-    """The result of a call is the line to show, or nothing if the call failed."""
+class Narrating(Batch[Narration, ModelCall, str | None]):
+    """The result of a call is the line to show, an empty one if it was dropped, or None if the call failed."""
 
     model = Narration
 
@@ -36,7 +34,7 @@ class Narrating(Batch[Narration, ModelCall, str]):
     @classmethod
     @contextmanager
     def open(cls, group: object, ids: list[int]) -> Iterator[Self]:
-        utility_model.load_library()  # before the lock is taken, and not on the loop that sends the answers
+        client.load_library()  # before the lock is taken, and not on the loop that sends the answers
         now = clock.now()
         with draft_contexts(ids, now) as contexts:
             yield cls(contexts, now)
@@ -45,30 +43,38 @@ class Narrating(Batch[Narration, ModelCall, str]):
         claimed = {}
         for narration in rows:
             context = self.contexts[narration.pk]
-            was_interrupted = bool(narration.holder) and narrating.is_wanted(context.facts, context.turn.state)
+            was_interrupted = bool(narration.holder) and schedule.is_wanted(context.facts, context.turn.state)
             narration.release(self.now if was_interrupted else context.narration_due(self.now))
             if not (context.model and narration.is_due(self.now)):
                 continue
-            if narrating.begin(narration.narrator, context.facts, self.now):
-                claimed[narration] = ModelCall(context.model, narrating.prompt(context.turn.request, context.facts))
+            if schedule.begin(narration.narrator, context.facts, self.now):
+                claimed[narration] = ModelCall(context.model, prompt.Work.of(context.turn.request, context.facts))
             else:
                 self._show(context)
         return claimed
 
     @staticmethod
-    async def call(request: ModelCall) -> str:
+    async def call(request: ModelCall) -> str | None:
+        name = request.model.name
         try:
-            answer = await utility_model.complete(request.model.client(), request.model.name, request.prompt)
-            return narrating.clean(answer)
+            answer = await client.complete(request.model, prompt.messages(request.work))
         except Exception as error:  # whatever a stranger's server does, the draft falls back to tool lines
-            log.warning("The utility model %s failed: %s: %.200s", request.model.name, type(error).__name__, error)
+            log.warning("The utility model %s failed: %s: %.300s", name, type(error).__name__, error)
+            return None
+        try:
+            return checks.status_line(answer, request.work)
+        except checks.DroppedError as reason:
+            log.info("A line from the utility model %s was dropped, because %s.", name, reason)
             return ""
 
-    def record_result(self, row: Narration, request: ModelCall, result: str) -> None:
+    def record_result(self, row: Narration, request: ModelCall, result: str | None) -> None:
         context = self.contexts[row.pk]
-        row.narrator.misses = 0 if result else row.narrator.misses + 1
-        if result and narrating.is_wanted(context.facts, context.turn.state):
-            row.text = result
+        if result is None:
+            row.narrator.misses += 1
+        else:
+            row.narrator.misses = 0
+            if schedule.is_wanted(context.facts, context.turn.state):
+                row.text = result
         self._show(context)
 
     def _show(self, context: DraftContext) -> None:
