@@ -13,6 +13,7 @@ USAGE = """\
 Usage: openclaw-web COMMAND [--help]
 
   serve       Run the dashboard, the API, a worker and the watchdog
+  service     Have systemd or launchd keep `serve` running
   connect     Wire an agent to this service
   disconnect  Undo that
   link        Print a one-time sign-in link

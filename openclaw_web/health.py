@@ -1,23 +1,63 @@
-"""Checks of the disk and the database, for `/healthz` and `doctor`."""
+"""Whether the service is well, for `/healthz`, `doctor` and an outside monitor."""
 
+import logging
 import shutil
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import aiohttp
 import psycopg
 from django.conf import settings
 from django.db import connection
 
-from lifecycle import db
+from lifecycle import clock, db
 from lifecycle.models import Pulse
+from lifecycle.work import network, proxies
+
+log = logging.getLogger(__name__)
 
 # With less than this, SQLite cannot be sure to commit one batch.
 LEAST_FREE_BYTES = 256 << 10
 HEARTBEAT_WITHIN = timedelta(seconds=10)
 PROBE_SECONDS = 1
 FROZEN_AFTER_SECONDS = 4
+PING_SECONDS = 10
+
+# Each says what is wrong, or None. A runtime adds its own.
+checks: list[Callable[[], str | None]] = []
+
+
+def fault() -> str | None:
+    """What is wrong with this process, if anything is."""
+    return next(filter(None, (check() for check in (_storage_fault, *checks))), None)
+
+
+def ping_monitor() -> None:
+    """Fetch OPENCLAW_WEB_HEARTBEAT_URL if we are well. The address is a credential, so it is not logged."""
+    if not settings.HEARTBEAT_URL or fault():
+        return
+    if (proxy := proxies.choose(settings.HEARTBEAT_URL)).problem:
+        log.warning("OPENCLAW_WEB_HEARTBEAT_URL cannot be fetched: %s", proxy.problem)
+        return
+    try:
+        status = network.wait(_fetch(settings.HEARTBEAT_URL, proxy))
+    except (aiohttp.ClientError, OSError, *proxies.ERRORS) as error:
+        log.warning("OPENCLAW_WEB_HEARTBEAT_URL cannot be fetched: %s", type(error).__name__)
+        return
+    if status >= 400:
+        log.warning("OPENCLAW_WEB_HEARTBEAT_URL answered with status %s", status)
+
+
+async def _fetch(url: str, proxy: proxies.Proxy) -> int:
+    timeout = aiohttp.ClientTimeout(PING_SECONDS)
+    async with (
+        aiohttp.ClientSession(connector=proxy.connector(), timeout=timeout) as session,
+        session.get(url, proxy=proxy.http_url) as response,
+    ):
+        return response.status
 
 
 def free_bytes() -> int | None:
@@ -31,12 +71,12 @@ def last_heartbeat(now: datetime) -> datetime | None:
     return recent.values_list("at", flat=True).first()
 
 
-def storage_fault(now: datetime) -> str | None:
+def _storage_fault() -> str | None:
     """What keeps events from being stored, if anything does."""
     if (free := free_bytes()) is not None and free < LEAST_FREE_BYTES:
         return "the disk is full"
     try:
-        if not last_heartbeat(now):
+        if not last_heartbeat(clock.now()):
             return "the watchdog has not written to the database lately"
     except db.OUTAGES:
         return "the database is unreachable"

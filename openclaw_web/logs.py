@@ -6,7 +6,7 @@ import re
 from lifecycle import environment
 from lifecycle.core.redaction import MASK, redact
 
-_HOLDS_A_SECRET = re.compile(r"_BOT_TOKEN|^UTILITY_MODEL_KEY")
+_HOLDS_A_SECRET = re.compile(r"_BOT_TOKEN|^UTILITY_MODEL_KEY|_HEARTBEAT_URL$")
 
 
 class RedactingFormatter(logging.Formatter):

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 from celery import beat, signals
 from celery.worker import state
@@ -33,8 +33,6 @@ NEEDS_REDIS = "A separate worker needs REDIS_URL. Without it, `serve` has a work
 
 class Runtime:
     """One for each process. A `web` process receives events, and one with a `worker` runs Celery's in a thread."""
-
-    current: ClassVar["Runtime | None"] = None
 
     def __init__(self, *, web: bool, worker: bool) -> None:
         self.web, self.worker = web, worker
@@ -63,7 +61,8 @@ class Runtime:
             if self.worker:
                 self._supervise("worker", _run_worker)
                 _warm_up_in_background()
-            self.started, Runtime.current = True, self
+            health.checks.append(self.fault)
+            self.started = True
 
     def fault(self) -> str | None:
         """Which thread or periodic check is failing, if any is."""

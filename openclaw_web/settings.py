@@ -16,6 +16,7 @@ DATABASES = {"default": home.database(HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = redis_url.with_tls_options(home.url("REDIS_URL", "redis", "rediss"))
 RETENTION_DAYS = home.whole_number("OPENCLAW_WEB_RETENTION_DAYS", 30, most=100_000)
+HEARTBEAT_URL = home.url("OPENCLAW_WEB_HEARTBEAT_URL", "https", "http")
 LOG_LEVEL = home.choice("OPENCLAW_WEB_LOG_LEVEL", "warning", among=("debug", "info", "warning", "error", "critical"))
 
 DEFAULT_PORT = 8787

@@ -8,6 +8,9 @@ from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+# A service's file sets this variable to the exit status that its manager does not restart after.
+BAD_CONFIG_STATUS = "OPENCLAW_WEB_BAD_CONFIG_STATUS"
+
 
 def load_settings() -> None:
     """Load our settings, whichever the environment names, or exit with what is wrong in the configuration."""
@@ -16,7 +19,8 @@ def load_settings() -> None:
         try:
             settings.INSTALLED_APPS  # noqa: B018
         except ImproperlyConfigured as error:
-            sys.exit(f"openclaw-web: {error}")
+            print(f"openclaw-web: {error}", file=sys.stderr)
+            sys.exit(int(os.environ.get(BAD_CONFIG_STATUS, 1)))
 
 
 def load_django() -> None:

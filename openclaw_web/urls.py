@@ -1,13 +1,11 @@
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
-from lifecycle import clock
 from openclaw_web import health
-from openclaw_web.runtime import Runtime
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
-    fault = health.storage_fault(clock.now()) or (Runtime.current and Runtime.current.fault())
+    fault = health.fault()
     return JsonResponse({"status": fault}, status=503) if fault else JsonResponse({"status": "ok"})
 
 

@@ -7,7 +7,9 @@ import shutil
 import signal
 import tempfile
 
-_REAL = re.compile(r"^(DATABASE_URL|REDIS_URL|OPENCLAW_WEB_SECRET_KEY)$|_BOT_TOKEN|_API_URL$|^UTILITY_MODEL")
+_REAL = re.compile(
+    r"^(DATABASE_URL|REDIS_URL|OPENCLAW_WEB_(SECRET_KEY|HEARTBEAT_URL))$|_BOT_TOKEN|_API_URL$|^UTILITY_MODEL"
+)
 
 _homes: list[str] = []
 

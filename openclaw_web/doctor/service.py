@@ -19,27 +19,15 @@ from lifecycle.core.text import count, one_line
 from lifecycle.findings import Finding
 from lifecycle.management.base import migrate
 from lifecycle.models import Delivery, Pulse
-from lifecycle.work import proxies
-from narration import platforms
 from narration.models import Draft
 from openclaw_web import health, redis_url
+from openclaw_web.variables import VARIABLES, is_ours
 
 LOW_ON_SPACE = 50 << 20
 HEARTBEAT_WAIT_SECONDS = 6
 WORK_WITHIN = timedelta(seconds=30)
 
 _NAME_THE_CA = "If a CA of your own signed the certificate, add ?ssl_ca_certs=/path/to/ca.pem to the URL."
-_QUALIFIABLE = (
-    *(f"{name.upper()}_{what}" for name in platforms.NAMES for what in ("BOT_TOKEN", "PROXY")),
-    *("UTILITY_MODEL_URL", "UTILITY_MODEL_KEY"),
-)
-VARIABLES = (
-    *_QUALIFIABLE,
-    *(f"{name.upper()}_API_URL" for name in platforms.NAMES),
-    *(f"OPENCLAW_WEB_{name}" for name in ("URL", "SECRET_KEY", "RETENTION_DAYS", "LOG_LEVEL")),
-    *("FORWARDED_ALLOW_IPS", "DATABASE_URL", "REDIS_URL"),
-    *proxies.VARIABLES,
-)
 
 
 def env_file() -> Iterator[Finding]:
@@ -64,8 +52,7 @@ def _misnamed(name: str) -> str:
     """The fix for a name that was meant for us. Any other is left alone, since the agent may share the file."""
     if name == "OPENCLAW_WEB_HOME":
         return "Set it in the environment instead."
-    known_names = *VARIABLES, "OPENCLAW_WEB_TOKEN", *map(str.lower, proxies.VARIABLES)
-    if name in known_names or name.startswith(tuple(f"{known}_" for known in _QUALIFIABLE)):
+    if is_ours(name) or name == "OPENCLAW_WEB_TOKEN":
         return ""
     return "".join(f"Did you mean {meant}?" for meant in get_close_matches(name.upper(), VARIABLES, 1, cutoff=0.8))
 

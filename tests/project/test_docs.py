@@ -9,7 +9,7 @@ import pytest
 from lifecycle.core.settings import DEFAULTS
 from lifecycle.work import proxies
 from narration import platforms
-from openclaw_web.doctor.service import VARIABLES
+from openclaw_web.variables import VARIABLES
 
 ROOT = Path(__file__).parents[2]
 SETTINGS_PAGE = (ROOT / "docs/settings.md").read_text()

@@ -1,0 +1,1 @@
+"""Has the system's service manager keep `serve` running: systemd on Linux, and launchd on macOS."""
