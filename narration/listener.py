@@ -1,20 +1,18 @@
-"""Tells someone who mentions a bot while its agent is down, since the agent cannot."""
+"""Keeps each bot listening for mentions, which `offline` answers while the agent is down."""
 
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import astuple
 from datetime import datetime, timedelta
 from functools import partial
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef
 
-from lifecycle import clock, db
-from lifecycle.core.events import DIRECT, Chat
+from lifecycle import db
+from lifecycle.core.events import Chat
 from lifecycle.core.redaction import redact
-from lifecycle.core.states import DeliveryKind, TurnState
-from lifecycle.ledger import notices, writing
-from lifecycle.models import Delivery, Message, Source, Turn
+from lifecycle.core.states import TurnState
+from lifecycle.models import Source, Turn
 from lifecycle.work import network
 from narration import platforms
 from narration.core.calls import Call
@@ -23,7 +21,6 @@ from narration.platforms.rate_limits import rate_limiter
 
 log = logging.getLogger(__name__)
 
-NOTICE = "⚠️ The agent is offline and has not seen your message. Please ask again when it is back."
 RECONNECT_AFTER = timedelta(minutes=5)
 TURNS_READ = 1000
 
@@ -56,28 +53,6 @@ def keep_listening(now: datetime, on_mention: OnMention) -> None:
 def stop_listening() -> None:
     while _listening:
         _listening.popitem()[1][0].cancel()
-
-
-def answer_if_down(platform: str, variable: str, mention: Mention) -> bool:
-    """Tell the sender if the agent is down. Return whether they are left waiting on an agent that seems to be up.
-
-    Who may talk to the agent is its gateway's decision, so we speak only where it has answered this person.
-    """
-    channel, message, sender, direct = astuple(mention)
-    here = Q(channel=DIRECT + sender) | Q(channel=channel) if direct else Q(channel=channel) | Q(thread=channel)
-    answered = Turn.objects.filter(here, platform=platform, state=TurnState.RESPONDED, messages__sender=sender)
-    latest = answered.select_related("source").order_by("-pk")[:20]
-    turn = next((turn for turn in latest if platforms.token_variable(platform, turn.account) == variable), None)
-    if turn is None or Message.objects.filter(key=message, turn__platform=platform).exists():
-        return False
-    if not (down_since := turn.source.down_since):
-        return True
-    key = f"absent {turn.source_id} {down_since:%Y%m%d%H%M%S%f} {channel} {sender}"
-    with writing(None, clock.now()) as ledger:
-        if not Delivery.objects.filter(key=key, source=None).exists():
-            chat = Chat(platform=platform, channel=channel, account=turn.account)
-            notices.post(ledger, chat, DeliveryKind.NOTICE, NOTICE, key=key, reply_to=message)
-    return False
 
 
 def _is_down(bot: Platform, platform: str) -> bool:

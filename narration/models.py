@@ -60,6 +60,22 @@ class Narration(Leased):
         self.narrator_json = _NARRATOR.dump_json(self.narrator, exclude_defaults=True).decode()
 
 
+class PendingMention(models.Model):
+    """A message to one of our bots, kept until we know whether its agent has seen it."""
+
+    platform = models.CharField(max_length=40)
+    token_variable = models.CharField(max_length=600)  # names the bot
+    channel = models.CharField(max_length=255)
+    message = models.CharField(max_length=255)
+    sender = models.CharField(max_length=255)
+    direct = models.BooleanField()
+    heard_at = models.DateTimeField()
+    due_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Mention {self.message}"
+
+
 class RateLimit(models.Model):
     """How fast one bot may go, in one chat or in all, and for one kind of call or all. Workers share the rows."""
 

@@ -1,6 +1,5 @@
 """The tasks that act in the chats, what enqueues them, and the checks that make up for a lost one."""
 
-from dataclasses import astuple
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,10 +9,12 @@ from django.dispatch import receiver
 from lifecycle import clock, signals
 from lifecycle.core.events import Chat
 from lifecycle.models import Turn
+from lifecycle.work import network
 from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic, schedule
-from narration import channels, clock_steps, listener
+from narration import channels, clock_steps, listener, offline
 from narration.delivery.sender import sender
+from narration.models import PendingMention
 from narration.narrator.asking import narrator
 from narration.platforms import rate_limits
 from narration.platforms.base import Mention
@@ -23,8 +24,6 @@ from narration.progress.reconciler import reconciler
 GATHER_SECONDS = 0.2
 # A row that has been due for this long has lost its task.
 OVERDUE = timedelta(seconds=0.3)
-# An agent that has only just died is not yet known to be down.
-RECHECK_MENTION_SECONDS = 6
 
 
 @shared_task
@@ -52,9 +51,9 @@ def look_up_channels() -> None:
 
 
 @shared_task
-def answer_mention(platform: str, variable: str, mention: list[Any], recheck: bool) -> None:
-    if listener.answer_if_down(platform, variable, Mention(*mention)) and recheck:
-        enqueue(answer_mention, platform, variable, tuple(mention), False, after=RECHECK_MENTION_SECONDS)
+def answer_mentions() -> None:
+    if next_due := offline.answer_due():
+        enqueue(answer_mentions, at=next_due)
 
 
 @shared_task
@@ -92,6 +91,8 @@ def enqueue_overdue(now: datetime) -> None:
             enqueue(task)
     if Turn.objects.filter(needs_reconcile=True).exists():
         enqueue(reconcile, after=GATHER_SECONDS)
+    if PendingMention.objects.filter(due_at__lte=now - OVERDUE).exists():
+        enqueue(answer_mentions)
 
 
 @periodic(every=2)
@@ -104,5 +105,5 @@ def listen_for_mentions(now: datetime) -> None:
     listener.keep_listening(now, on_mention=_on_mention)
 
 
-def _on_mention(platform: str, variable: str, mention: Mention) -> None:
-    enqueue(answer_mention, platform, variable, astuple(mention), True, after=GATHER_SECONDS)
+def _on_mention(platform: str, token_variable: str, mention: Mention) -> None:
+    network.in_thread(lambda: enqueue(answer_mentions, at=offline.store(platform, token_variable, mention)))

@@ -8,8 +8,8 @@ from lifecycle import clock, sql
 from lifecycle.core.events import Event
 from lifecycle.ledger import Ledger, writing
 from lifecycle.ledger.intake import Intake, Tally
-from lifecycle.models import Token, TranslatorState
-from lifecycle.reach import Reach, with_lookups
+from lifecycle.models import Token, TranslatorState, Turn
+from lifecycle.reach import BarredError, Reach, with_lookups
 
 
 class States:
@@ -43,17 +43,26 @@ class Ingested(NamedTuple):
 
 
 def ingest(
-    token: Token, events: Sequence[Event] | Translate, *, skip_barred: bool = False, now: datetime | None = None
+    token: Token,
+    events: Sequence[Event] | Translate,
+    *,
+    about_turn: str = "",
+    skip_barred: bool = False,
+    now: datetime | None = None,
 ) -> Ingested:
     """Store the events that are new and act on them, in one transaction. A function for `events` may run twice.
 
     An event for a chat that the token may not use raises BarredError, and nothing is stored. With `skip_barred` it
-    is dropped instead, for a gateway that reports on all its chats and cannot leave one out.
+    is dropped instead, for a gateway that reports on all its chats and cannot leave one out. `about_turn` is
+    the key of a turn that the request names, which is checked even if no event comes of it.
     """
 
     def attempt(has_looked_up: bool) -> Ingested:
         with writing(token.source_id, now or clock.now()) as ledger:
             states, reach = States(token.source_id), Reach(token, ledger.levels, has_looked_up=has_looked_up)
+            named = sql.fetch(Turn, source_id=token.source_id, key=about_turn) if token.is_limited else []
+            if not all(reach.covers(turn.chat) for turn in named):
+                raise BarredError("This token may not use that turn's account or channel.")
             batch = events(states) if callable(events) else events
             tally = Intake(ledger, reach, skip_barred=skip_barred).record(batch)
             states.save(ledger.now)

@@ -2,15 +2,18 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent import futures
 from typing import Any, TypeVar
 
+from channels.db import database_sync_to_async
 from django.db import close_old_connections, connection
 
 from lifecycle.work.threads import SupervisedThread
 
 T = TypeVar("T")
+
+_unfinished: set[asyncio.Future[object]] = set()  # the loop keeps only weak references
 
 _loop = asyncio.new_event_loop()
 _starting = threading.Lock()
@@ -37,3 +40,10 @@ def wait(call: Coroutine[Any, Any, T]) -> T:
     if not connection.in_atomic_block:
         close_old_connections()
     return future.result()
+
+
+def in_thread(work: Callable[[], object]) -> None:
+    """From the loop, begin something that uses the database, without waiting for it."""
+    task = asyncio.ensure_future(database_sync_to_async(work, thread_sensitive=False)())
+    _unfinished.add(task)
+    task.add_done_callback(_unfinished.discard)

@@ -63,13 +63,6 @@ def test_a_prompt_typed_too_late_to_join_begins_the_next_turn(world):
     assert Turn.objects.latest("pk").request == "And also this [case:tools]"
 
 
-def test_compaction_gets_the_patience_of_a_tool(world):
-    play(world, [hook("UserPromptSubmit", prompt="Go"), hook("PreCompact")])
-    world.wait(300)
-    play(world, [hook("PostCompact")])
-    assert world.activity() == ["turn.started"] and not Turn.objects.get().record.running_calls
-
-
 def test_tools_are_summarised_and_their_commands_and_output_are_not_kept(world):
     play(world, recorded("tools"))
     turn = Turn.objects.get()
@@ -112,7 +105,7 @@ def test_an_approval_may_take_hours_even_while_a_sub_agent_works(world):
 
 def test_a_session_that_dies_is_noticed(world):
     play(world, recorded("tools", until="PostToolUse"))
-    world.wait(125)
+    world.wait(605)
     assert states() == ["timeout"]
 
 
@@ -159,3 +152,14 @@ def test_huge_and_odd_payloads_are_taken_and_secrets_are_not_kept(world):
 def test_the_route_needs_an_ingest_token_and_a_session(world):
     assert world.client("read").post(ROUTE, json=hook("Stop")).status_code == 403
     assert "session_id" in world.ingest.post(ROUTE, json={"hook_event_name": "Stop"}).json()["detail"]
+
+
+def test_minutes_of_thinking_or_compaction_are_no_stall(world):
+    play(world, [hook("UserPromptSubmit", prompt="Think hard")])
+    world.wait(300)
+    assert states() == ["processing"]
+    play(world, [hook("PreCompact")])
+    world.wait(300)
+    assert [*Turn.objects.values_list("reason", "tool_calls")] == [("compaction", 0)]
+    play(world, [hook("PostCompact")])
+    assert states() == ["processing"]

@@ -145,3 +145,16 @@ def test_a_refused_post_causes_no_more(world, room):
     world.discord.faults.append(Fault(room.channel, 403, times=99))
     start(world, 1)
     assert room.text(30) == "" and len(world.discord.calls(room.channel)) == 1
+
+
+def test_a_turn_with_no_chat_is_not_quoted(world, room):
+    world.send({"type": "message.received", "turn": "t", "text": "Draft my resignation letter"})
+    assert room.text().startswith("Task started · main")
+
+
+def test_a_refusal_in_a_direct_chat_is_not_quoted_for_a_public_turn(world, room):
+    turn, direct = world.ask(), {"platform": "discord", "channel": world.channel(), "direct": True}
+    world.discord.faults.append(Fault(direct["channel"], 403))
+    turn.send("reply", kind="tool", text="Between us", chat=direct)
+    text = room.text()
+    assert "could not be delivered" in text and "Missing Permissions" not in text

@@ -181,3 +181,15 @@ def test_every_connection_passes_the_guard_after_dns(world, monkeypatch):
     for url in (endpoint.url, endpoint.url.replace("127.0.0.1", "localhost")):
         assert "link-local" in network.wait(client.post(url, endpoint.secret, "msg_1", "{}")).detail
     assert endpoint.received == []
+
+
+@pytest.mark.parametrize("where", ["public", "unshared", "unshared thread", "direct", "named by user", "no chat"])
+def test_private_text_goes_only_to_a_webhook_that_asks_for_it(world, where):
+    plain, trusted = Endpoint(world), Endpoint(world, private_text=True)
+    channel = world.channel(share_text=not where.startswith("unshared"))
+    channel = {"unshared thread": world.discord.new_thread(channel), "named by user": "user:5"}.get(where, channel)
+    chat = None if where == "no chat" else {"platform": "discord", "channel": channel, "direct": where == "direct"}
+    world.send({"type": "message.received", "turn": "t", "text": "My salary", "chat": chat})
+    world.wait(2)
+    (sent, _), (whole, _) = *plain.received, *trusted.received
+    assert (b"My salary" in sent, b"My salary" in whole) == (where == "public", True)

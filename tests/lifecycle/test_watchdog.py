@@ -235,3 +235,64 @@ def test_a_stopped_turns_children_are_given_up_once_they_go_quiet(world):
     turn.send("turn.finished", outcome="cancelled")
     world.wait(125)
     assert (world.state(turn), SubAgent.objects.get().state) == ("cancelled", "failed")
+
+
+def test_a_lone_silent_sub_agent_goes_quiet_and_wakes(world):
+    turn = world.ask(stall_seconds=5)
+    turn.send("subagent.spawned", subagent="a", task="Audit")
+    world.wait(6)
+    assert turn.status()["subagents"][0]["quiet"] and "no word from it" in turn.shown()[0]
+    turn.send("thought", subagent="a")
+    assert not turn.status()["subagents"][0]["quiet"]
+
+
+def test_a_sub_agents_late_dated_success_counts_after_we_gave_up(world):
+    turn = world.ask(stall_seconds=5)
+    turn.send("subagent.spawned", subagent="a", task="Audit")
+    finished_at = world.clock.now().isoformat()
+    turn.send("turn.finished", outcome="cancelled")
+    world.wait(6)
+    assert turn.status()["subagents"][0]["state"] == "failed"
+    turn.send("subagent.finished", subagent="a", ok=True, summary="Clean", at=finished_at)
+    assert [(each["state"], each["summary"]) for each in turn.status()["subagents"]] == [("completed", "Clean")]
+    assert world.activity(turn)[-1] == "subagent.completed"
+
+
+def test_a_sub_agents_work_does_not_end_its_parents_wait_for_approval(world):
+    turn = world.ask(stall_seconds=5)
+    turn.send("subagent.spawned", subagent="a", task="Audit")
+    turn.send("waiting", on="approval")
+    turn.tool(subagent="a")
+    turn.send("subagent.finished", subagent="a", ok=True)
+    world.wait(30)
+    assert world.state(turn) == "waiting" and "approval" in turn.shown()[0]
+
+
+def test_the_last_step_is_the_call_that_hangs(world):
+    turn = world.ask(tool_stall_seconds=5)
+    turn.send("tool.started", call="hung", name="exec", title="Restore the backup")
+    turn.tool(title="Read the notes")
+    world.wait(6)
+    assert turn.shown()[0].endswith("Last step: Restore the backup")
+
+
+def test_a_denied_call_is_not_called_failed(world):
+    turn = world.ask()
+    turn.send("tool.started", call="c", name="exec", title="Drop the table")
+    turn.send("tool.finished", call="c", ok=False, denied=True)
+    world.wait(2)
+    assert turn.shown() == ["Clawing…\n• Drop the table (denied)"]
+
+
+def test_the_asker_of_an_interrupted_turn_is_told_to_ask_again(world):
+    world.send({"type": "heartbeat", "every": 600, "boot": "a"})
+    turn = world.ask(progress=False)
+    world.send({"type": "heartbeat", "every": 600, "boot": "b"})
+    world.wait(200)
+    assert turn.shown() == ["⚠️ The agent was interrupted and did not pick this up again. Please ask again."]
+
+
+def test_a_tool_name_that_grows_when_redacted_is_stored(world):
+    turn = world.ask()
+    turn.tool("x" * 241 + " password=a1B2", ok=False)
+    assert len(world.row(turn).calls.get(state="failed").name) <= 255

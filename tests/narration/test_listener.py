@@ -2,7 +2,8 @@
 
 import pytest
 
-from narration import listener
+from narration import listener, offline
+from narration.models import PendingMention
 from tests.rig.background import eventually
 from tests.rig.discord import USER
 
@@ -21,7 +22,7 @@ def answered(world):
 
 def mention(world, channel, **options):
     message = world.discord.say(channel, "Are you there?", **options)
-    assert eventually(lambda: message in str(world.pending()))
+    assert eventually(lambda: PendingMention.objects.filter(message=message).exists())
     return message
 
 
@@ -30,7 +31,17 @@ def test_they_are_told_once_even_if_its_death_was_not_yet_known(world, answered)
     world.wait(8)
     mention(world, answered)
     world.wait(8)
-    assert world.discord.shown(answered) == ["Hello", listener.NOTICE]
+    assert world.discord.shown(answered) == ["Hello", offline.NOTICE]
+
+
+def test_the_notice_outlives_a_lost_task(world, answered):
+    world.wait(5)
+    world.working = False
+    mention(world, answered)
+    world.wait(1)
+    world.working = True
+    world.wait(2)
+    assert world.discord.shown(answered) == ["Hello", offline.NOTICE] and not PendingMention.objects.exists()
 
 
 def test_a_stranger_or_a_new_channel_is_told_nothing(world, answered):

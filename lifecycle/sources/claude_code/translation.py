@@ -81,7 +81,6 @@ class Session(BaseModel):
     busy: bool = False
     typed_ahead: str = ""  # if the turn ends before reading it, it starts the next without a hook
     asking: dict[str, str] = {}  # who waits for a person ("" is the main agent), and in which turn
-    compacting: dict[str, str] = {}  # who, and under which call
     launches: dict[str, Launch] = {}
     children: dict[str, Child] = {}
 
@@ -99,7 +98,7 @@ class _Translator:
     def run(self) -> list[dict[str, Any]]:
         hook, session = self.hook, self.session
         if hook.hook_event_name != "Notification":
-            session.asking.pop(hook.agent_id, None)
+            self.emit("wait.ended", session.asking.pop(hook.agent_id, ""), subagent=self.speaker)
         match hook.hook_event_name:
             case "UserPromptSubmit" if not hook.agent_id:
                 self.prompted()
@@ -132,9 +131,9 @@ class _Translator:
                 self.finish("cancelled")
                 for key in session.children:
                     self.end_child(key, "The session was closed.", ok=False)
-        # Any work ends a wait, but another agent's work does not answer a question.
-        for turn in sorted(set(session.asking.values())):
-            self.emit("waiting", turn, on="approval")
+        if hook.agent_id and not self.speaker:
+            # An unannounced agent's work counts as the main agent's, but it does not answer that one's question.
+            self.emit("waiting", session.asking.get("", ""), on="approval")
         return self.events
 
     @property
@@ -181,7 +180,7 @@ class _Translator:
 
     def start(self, turn: str) -> None:
         self.session.turn, self.session.prompt, self.session.busy = turn, self.hook.prompt_id, True
-        self.emit("turn.started", turn)
+        self.emit("turn.started", turn, reports_thinking=False)  # there is no hook for it
 
     def rejoin(self) -> None:
         """The main agent is at work: another hook has refused its stop, or no hook brought its prompt."""
@@ -210,9 +209,8 @@ class _Translator:
         hook, ok = self.hook, self.hook.hook_event_name == "PostToolUse"
         error = (hook.error or hook.reason).partition("\n")[0]  # a command's output follows its exit code
         if hook.tool_use_id:
-            self.emit(
-                "tool.finished", self.turn, id=f"{hook.tool_use_id} ended", call=hook.tool_use_id, ok=ok, error=error
-            )
+            result = {"ok": ok, "error": error, "denied": hook.hook_event_name == "PermissionDenied"}
+            self.emit("tool.finished", self.turn, id=f"{hook.tool_use_id} ended", call=hook.tool_use_id, **result)
         if (launch := self.session.launches.pop(hook.tool_use_id, None)) and not ok:
             self.end_child(launch.child, error, ok=False)
         if hook.is_interrupt and not hook.agent_id:
@@ -221,14 +219,13 @@ class _Translator:
     def ask(self) -> None:
         if self.turn:
             self.session.asking[self.hook.agent_id] = self.turn
+            self.emit("waiting", self.turn, on="approval", subagent=self.speaker)
 
     def compacting(self) -> None:
-        """Shown as a call, because it can be silent for minutes."""
-        if call := self.session.compacting.pop(self.speaker, ""):
-            self.emit("tool.finished", self.turn, call=call, ok=True)
-        if self.hook.hook_event_name == "PreCompact" and self.turn:
-            call = self.session.compacting[self.speaker] = uuid.uuid4().hex
-            self.emit("tool.started", self.turn, call=call, name="Compact the conversation", subagent=self.speaker)
+        if self.hook.hook_event_name == "PreCompact":
+            self.emit("waiting", self.turn, on="compaction", subagent=self.speaker)
+        else:
+            self.emit("wait.ended", self.turn, subagent=self.speaker)
 
     def spawned(self) -> None:
         hook, children = self.hook, self.session.children

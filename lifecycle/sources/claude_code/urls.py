@@ -30,7 +30,8 @@ class HooksView(APIView):
         """For Claude Code's hooks alone. The answer is always empty, since any field of it could steer the agent."""
         body = body_of(request)
         if body.get("hook_event_name") in HOOKS:
-            ingest(token_of(request), partial(_translate, Hook.model_validate(body)))
+            hook = Hook.model_validate(body)
+            ingest(token_of(request), partial(_translate, hook), about_turn=hook.prompt_id)
         return Response({})
 
 
