@@ -13,12 +13,13 @@ from rest_framework.response import Response
 from feed.access import Viewer
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.paging import Id, Paging, Row, cut, listing, page, page_of, parameters
+from feed.api.lists import Id, Paging, listing, page, page_of, parameters
+from feed.paging import Row, page_below
 from lifecycle.api.parsing import query_of
 from lifecycle.core.delivery import Phase
 from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import ActivityKind, DeliveryState, JobState, SubAgentState, TurnState
-from lifecycle.models import Delivery, SubAgent, Turn
+from lifecycle.models import Delivery, Job, SubAgent, Turn
 from lifecycle.models.jobs import latest_runs, with_state
 
 RUNS_SHOWN = 5
@@ -67,10 +68,10 @@ class JobsView(ReadView):
     def get(self, request: Request) -> Response:
         """Scheduled jobs, each with its latest runs."""
         query = query_of(request, JobQuery)
-        rows = with_state(self.viewer.jobs()).filter(**_given(query, "state")).select_related("source")
-        jobs, following = cut(request, query, rows)
+        rows = with_state(self.viewer.jobs()).filter(**_given(query, "state"))
+        jobs, cursor = page_below(query.cursor, rows, query.limit, with_state(Job.objects.select_related("source")))
         runs = latest_runs(jobs, RUNS_SHOWN)
-        return listing((shapes.Job.of(job, runs[job.pk]) for job in jobs), following)
+        return listing(request, (shapes.Job.of(job, runs[job.pk]) for job in jobs), cursor)
 
 
 class RunsView(ReadView):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from feed.access import Viewer
 from feed.api import shapes
-from feed.api.paging import Id
+from feed.api.lists import Id
 from feed.live.consumer import LiveConsumer
 from feed.live.news import News, read
 from feed.models import newest_item

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from feed.access import Viewer, in_channel
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.paging import Paging, next_ids, page, page_of, parameters
+from feed.api.lists import Paging, page, page_of, parameters
 from lifecycle.api.parsing import query_of
 from lifecycle.core.states import TurnState
 from lifecycle.core.text import storable
@@ -41,12 +41,8 @@ class TurnsView(ReadView):
         turns = self.viewer.turns().filter(**{name: value for name, value in wanted.items() if value})
         if query.channel:
             turns = turns.filter(in_channel(platform, query.channel))
-        rows = (
-            Turn.objects.filter(pk__in=next_ids(turns, query))
-            .select_related("source", "narration")
-            .defer("record_json")
-        )
-        return page(request, query, rows, shapes.Turn.of)
+        fetch = Turn.objects.select_related("source", "narration").defer("record_json")
+        return page(request, query, turns, shapes.Turn.of, fetch)
 
 
 class TurnView(ReadView):

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from feed import models
-from feed.api.paging import Paging, page, page_of, parameters
+from feed.api.lists import Paging, page, page_of, parameters
 from feed.api.shapes import Shape
 from feed.webhooks.addresses import MAX_URL, checked_url
 from lifecycle import db
@@ -127,8 +127,9 @@ class CallsView(APIView):
     def get(self, request: Request, id: int) -> Response:
         """The last week's calls, each with its attempts."""
         query, attempts = query_of(request, CallQuery), models.WebhookAttempt.objects.order_by("pk")
-        calls = _find(id).calls.defer("body").prefetch_related(Prefetch("attempts", attempts))
-        return page(request, query, calls.filter(state=query.state) if query.state else calls, WebhookCall.of)
+        calls = _find(id).calls.filter(state=query.state) if query.state else _find(id).calls.all()
+        fetch = models.WebhookCall.objects.defer("body").prefetch_related(Prefetch("attempts", attempts))
+        return page(request, query, calls, WebhookCall.of, fetch)
 
 
 def _find(webhook_id: int) -> models.Webhook:

@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404
 from feed.pages import rows
 from feed.pages.page import Context, Visit
 from feed.pages.turn import sent
+from feed.paging import newest
 from lifecycle import context
 from lifecycle.models import Message
 
@@ -25,7 +26,7 @@ def load(visit: Visit, turn_id: int) -> Context:
     before = rows.whole_number(visit.query, "before")
     if before and (following := conversation.turns().filter(pk__gte=before).order_by("pk").first()):
         said = said.filter(created_at__lt=following.opened_at)
-    asked = rows.newest(Message.objects.filter(turn__in=page.rows), MOST_ENTRIES)
+    asked = newest(Message.objects.filter(turn__in=page.rows), MOST_ENTRIES)
     replies = sent(list(said.order_by("-created_at")[:MOST_ENTRIES]))
     # The newest turn comes first, and within it each request before its replies.
     opened = {row.pk: row.opened_at for row in page.rows}

@@ -9,6 +9,7 @@ from django.urls import reverse
 from feed.access import Viewer
 from feed.pages import jobs, marks, rows
 from feed.pages.page import Context, Visit
+from feed.paging import newest
 from lifecycle.core.delivery import LOST
 from lifecycle.core.states import WORKING, DeliveryKind, JobState, TurnState
 from lifecycle.core.text import one_line
@@ -42,8 +43,8 @@ def load(visit: Visit) -> Context:
         "undelivered": turns.filter(state=TurnState.UNDELIVERED, opened_at__gte=since).count(),
         "answered": turns.filter(state=TurnState.RESPONDED, opened_at__gte=since).count(),
     }
-    troubled = [*rows.newest(stuck, MOST_TROUBLED), *rows.newest(failed, MOST_TROUBLED)]
-    running = rows.newest(working, MOST_OPEN)
+    troubled = [*newest(stuck, MOST_TROUBLED), *newest(failed, MOST_TROUBLED)]
+    running = newest(working, MOST_OPEN)
     explained = rows.explained_rows([*troubled, *running])
     sources = list(viewer.sources().order_by("name"))
     activity = list(viewer.activity().order_by("-pk")[:MOST_ACTIVITY])
@@ -80,7 +81,7 @@ def _job_alerts(viewer: Viewer) -> list[Alert]:
 def _lost_messages(viewer: Viewer, since: datetime) -> list[Alert]:
     """Those sent unasked, and activity posts. No turn's state speaks for them."""
     unowned = viewer.deliveries().filter(Q(proactive=True) | Q(turn=None), phase__in=LOST, created_at__gte=since)
-    lost = rows.newest(unowned.filter(kind__in=DeliveryKind), MOST_OTHER)  # naming the kinds lets an index find them
+    lost = newest(unowned.filter(kind__in=DeliveryKind), MOST_OTHER)  # naming the kinds lets an index find them
     names = rows.Names(lost)
     return [
         Alert(

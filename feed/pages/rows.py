@@ -1,13 +1,14 @@
-"""What the lists have in common: channel names, a turn as one row, and paging."""
+"""What the lists have in common: channel names, a turn as one row, and the links between pages."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import QueryDict
 
 from feed.pages import marks
+from feed.paging import Row, page_below
 from lifecycle.core import wording
 from lifecycle.core.facts import SubAgentFacts, TurnFacts
 from lifecycle.core.states import WORKING
@@ -20,8 +21,6 @@ from narration.models import Narration
 
 PAGE_SIZE = 40
 SUBAGENTS_SHOWN = 4
-
-M = TypeVar("M", bound=Model)
 
 
 class Names:
@@ -91,24 +90,17 @@ def _subagent_line(subagent: SubAgentFacts) -> tuple[marks.Mark, str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Slice(Generic[M]):
-    rows: list[M]
+class Slice(Generic[Row]):
+    rows: list[Row]
     older: str  # a query string, or empty where there is no such page
     newest: str
 
 
-def newest(rows: QuerySet[M], most: int) -> list[M]:
-    """The ids are sorted within an index. Sorting whole rows would read every one that matches."""
-    ids = rows.order_by("-pk").values("pk")[:most]
-    return list(rows.model._default_manager.filter(pk__in=ids).order_by("-pk"))
-
-
-def page_of(rows: QuerySet[M], query: QueryDict, size: int = PAGE_SIZE) -> Slice[M]:
-    """Paged by id, so that a page costs the same however far back it is, and new rows do not shift it."""
-    before = whole_number(query, "before")
-    found = newest(rows.filter(pk__lt=before) if before else rows, size + 1)
-    older = changed(query, before=found[size - 1].pk) if len(found) > size else ""
-    return Slice(found[:size], older, changed(query, before=None) if before else "")
+def page_of(rows: QuerySet[Row], query: QueryDict, size: int = PAGE_SIZE) -> Slice[Row]:
+    """The page of `rows` that the address asks for, with the links to others."""
+    before = whole_number(query, "before") or None
+    found, cursor = page_below(before, rows, size)
+    return Slice(found, changed(query, before=cursor) if cursor else "", changed(query, before=None) if before else "")
 
 
 def whole_number(query: QueryDict, name: str) -> int | None:

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 
 from feed.pages import marks, rows, waterfall
 from feed.pages.page import Context, Visit
+from feed.paging import newest
 from lifecycle.context import Conversation
 from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import DeliveryKind, DeliveryState
@@ -70,7 +71,7 @@ def load(visit: Visit, turn_id: int) -> Context:
     draft = Draft.objects.filter(pk=turn.pk).first() or Draft()
     shown = draft.chat_state
     # A turn can write to other chats, which its viewer may not have been granted.
-    deliveries = sent(rows.newest(visit.viewer.deliveries().filter(turn=turn), MOST_LISTED)[::-1])
+    deliveries = sent(newest(visit.viewer.deliveries().filter(turn=turn), MOST_LISTED)[::-1])
     return {
         "turn": turn,
         "row": rows.explained_rows([turn])[0],
