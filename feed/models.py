@@ -69,6 +69,7 @@ class Webhook(models.Model):
     secret = models.CharField(max_length=100, default=new_secret, editable=False)
     disabled_reason = models.TextField(blank=True, editable=False)  # if we turned it off ourselves
     failing_since = models.DateTimeField(null=True, editable=False)
+    paused_until = models.DateTimeField(null=True, editable=False)  # by the endpoint's Retry-After
     cursor = models.BigIntegerField(default=0, editable=False)  # the last activity item looked at
     created_at = models.DateTimeField(editable=False)
 
@@ -80,6 +81,7 @@ class Webhook(models.Model):
         self.created_at = self.created_at or clock.now()
         if self.enabled and not Webhook.objects.filter(pk=self.pk, enabled=True).exists():
             self.cursor, self.failing_since, self.disabled_reason = newest_item(), None, ""
+            self.paused_until = None
         super().save(*args, **kwargs)
 
 

@@ -1,6 +1,7 @@
 """Makes each webhook call until it succeeds, and turns off a webhook that keeps failing."""
 
 import logging
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MOST_IN_FLIGHT = 8  # for each webhook, so that a slow one delays no other
 RETRY_SECONDS = (3, 10, 30, 120, 600, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 9 * 3600)
+JITTER = 0.2  # each retry comes up to this much sooner, so that calls which failed together do not return together
 DISABLE_AFTER = timedelta(hours=24)
 
 
@@ -58,6 +60,10 @@ class Calling(Batch[WebhookCall, Post, client.Outcome]):
         webhook = self.webhook
         if not (rows and webhook.enabled):
             return {}
+        if webhook.paused_until and webhook.paused_until > self.now:
+            for row in rows:
+                row.release(webhook.paused_until)
+            return {}
         others = _in_flight(self.now).filter(webhook=webhook).exclude(pk__in=[row.pk for row in self.rows]).count()
         room = MOST_IN_FLIGHT - others - sum(row.is_held(self.now) for row in self.rows)
         claimed = rows[: max(room, 0)]
@@ -78,8 +84,18 @@ class Calling(Batch[WebhookCall, Post, client.Outcome]):
         elif row.tries > len(RETRY_SECONDS):
             row.state, row.due_at = CallState.FAILED, None
         else:
-            row.due_at = self.now + timedelta(seconds=RETRY_SECONDS[row.tries - 1])
+            row.due_at = self.now + timedelta(seconds=RETRY_SECONDS[row.tries - 1] * random.uniform(1 - JITTER, 1))
+        if result.retry_after:
+            self._pause(min(result.retry_after, RETRY_SECONDS[-1]))
+        if row.due_at and self.webhook.paused_until:
+            row.due_at = max(row.due_at, self.webhook.paused_until)
         _judge(self.webhook, attempt)
+
+    def _pause(self, seconds: float) -> None:
+        """Make no call to this webhook for that long, whichever call it was that asked for the wait."""
+        until = self.now + timedelta(seconds=seconds)
+        self.webhook.paused_until = max(until, self.webhook.paused_until or until)
+        self.webhook.save(update_fields=["paused_until"])
 
 
 caller = Worker(Calling)

@@ -14,6 +14,7 @@ from lifecycle import clock
 from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.core.text import storable
 from lifecycle.work import network
+from narration.core.calls import retry_after_seconds
 
 CALL_SECONDS = 10
 BYTES_READ = 500
@@ -23,11 +24,12 @@ class Outcome(NamedTuple):
     status: int | None  # None if there was no response
     detail: str
     milliseconds: int
+    retry_after: float | None = None  # in seconds, if a refusal asked for a wait
 
 
 async def post(url: str, secret: str, key: str, body: str) -> Outcome:
     started, now = time.monotonic(), clock.now()
-    status, detail = None, ""
+    status, detail, retry_after = None, "", None
     try:
         headers = {
             "webhook-id": key,
@@ -42,6 +44,7 @@ async def post(url: str, secret: str, key: str, body: str) -> Outcome:
             if 300 <= status < 400:
                 detail = "Redirects are not followed."
             elif status >= 400:
+                retry_after = retry_after_seconds(response.headers.get("Retry-After"), clock.now())
                 detail = (await response.content.read(BYTES_READ)).decode(errors="replace")
     except TimeoutError:
         detail = "" if status else f"There was no response within {CALL_SECONDS} seconds."
@@ -49,7 +52,8 @@ async def post(url: str, secret: str, key: str, body: str) -> Outcome:
         detail = f"Cannot connect: {error.os_error.strerror or error.os_error}"
     except Exception as error:  # whatever a stranger's server does. The message could quote the URL.
         detail = f"The call failed with {type(error).__name__}."
-    return Outcome(status, redacted_excerpt(storable(detail), BYTES_READ), round((time.monotonic() - started) * 1000))
+    milliseconds = round((time.monotonic() - started) * 1000)
+    return Outcome(status, redacted_excerpt(storable(detail), BYTES_READ), milliseconds, retry_after)
 
 
 @cache

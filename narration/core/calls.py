@@ -1,7 +1,9 @@
 """The calls that a chat platform takes, the ways in which they fail, and when to try again."""
 
+import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from enum import StrEnum
 
 
@@ -82,6 +84,18 @@ class Done:
 
 
 CallResult = Sent | History | Done | PlatformError
+
+
+def retry_after_seconds(value: str | float | None, now: datetime) -> float | None:
+    """Read a `Retry-After`, which is a number of seconds or an HTTP date. Return None if it is neither."""
+    text = str(value).strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        return float(text)
+    try:
+        date = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return max(0, (date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds())
 
 
 def backoff(failing_for: timedelta) -> timedelta:

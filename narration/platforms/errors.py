@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import aiohttp
 
+from lifecycle import clock
 from lifecycle.work import proxies
-from narration.core.calls import Failure, PlatformError
+from narration.core.calls import Failure, PlatformError, retry_after_seconds
 
 REVOKED_REST_SECONDS = 300
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, *proxies.ERRORS)
@@ -37,10 +38,7 @@ class PlatformErrors:
         return PlatformError(Failure.GONE if gone else Failure.REFUSED, message.strip())
 
     def limited(self, retry_after: str | float | None) -> PlatformError:
-        try:
-            seconds = max(0.1, float(retry_after or 1))
-        except ValueError:  # a proxy may give a date
-            seconds = 10
+        seconds = max(0.1, retry_after_seconds(retry_after, clock.now()) or 1)
         return PlatformError(Failure.LIMITED, f"{self._title} is rate-limiting the bot.", retry_after=seconds)
 
     def fault(self, what: object) -> PlatformError:
