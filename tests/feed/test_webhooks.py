@@ -87,7 +87,12 @@ def test_a_slow_endpoint_delays_no_other(world):
     world.working = False
     happen(world, 20)
     tasks.create_webhook_calls()
-    assert eventually(lambda: caller.caller.step() and len(quick.received) == 20)
+
+    def step_and_count():
+        caller.caller.step()
+        return len(quick.received)
+
+    assert eventually(lambda: step_and_count() == 20)
     assert len(slow.received) == caller.MOST_IN_FLIGHT
     slow.released.set()
     world.working = True
