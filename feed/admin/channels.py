@@ -10,7 +10,11 @@ from feed.admin.site import Section
 from lifecycle import channel_settings, db, environment
 from lifecycle.core.text import clip
 from lifecycle.models import Agent, Channel
+from narration.models import Narration
 from narration.narrator.client import UtilityModel
+
+# An agent's last request to its utility model is looked for among this many.
+RECENT_NARRATIONS = 200
 
 
 class ChannelAdmin(Section):
@@ -61,14 +65,17 @@ class ChannelAdmin(Section):
         return obj.platform not in ("", *settings_form.known_platforms())
 
     def save_model(self, request: HttpRequest, obj: Channel, form: Any, change: bool) -> None:
-        obj.save(update_fields=["name"] if change else None)
+        if "name" in form.changed_data:
+            obj.name_is_typed = bool(obj.name)
+        if not change or "name" in form.changed_data:
+            obj.save(update_fields=["name", "name_is_typed"] if change else None)
         channel_settings.configure(obj.platform, obj.key, form.changes)
 
 
 class AgentAdmin(Section):
     about = "An agent is narrated only by a model named here or in a channel’s settings, never by its own."
     when_empty = "Each appears here with its first request, or you can add one ahead of that."
-    list_display = ("name", "narrated_by", "address")
+    list_display = ("name", "narrated_by", "address", "last_request")
     search_fields = ("name",)
     ordering = ("name",)
 
@@ -82,6 +89,14 @@ class AgentAdmin(Section):
             return ""
         variable = UtilityModel(agent.utility_model, agent.utility_provider).url_variable
         return variable if environment.get(variable) else f"⚠️ {variable} is not set"
+
+    @admin.display(description="Last request")
+    def last_request(self, agent: Agent) -> str:
+        recent = Narration.objects.order_by("-pk").values("pk")[:RECENT_NARRATIONS]
+        for narration in Narration.objects.filter(pk__in=recent, turn__agent=agent.name).order_by("-pk"):
+            if (problem := narration.narrator.problem) is not None:
+                return f"⚠️ Failed: {problem}" if problem else "Answered"
+        return ""
 
     def get_readonly_fields(self, request: HttpRequest, obj: Agent | None = None) -> tuple[str, ...]:
         return ("name",) if obj else ()  # turns refer to it

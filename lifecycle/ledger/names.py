@@ -34,7 +34,8 @@ def _learn_channels(ledger: Ledger, chats: list[Chat]) -> None:
     for chat in chats:
         stored = ledger.levels.channel(chat.platform, chat.channel)
         channel = ledger.channels.keep([stored])[0] if stored else Channel(platform=chat.platform, key=chat.channel)
-        channel.name = chat.name or channel.name
+        if chat.name and not channel.name_is_typed:
+            channel.name = chat.name
         if channel.parent is None and channel.due_at is None:
             channel.account, channel.lookup_error = chat.account, ""
             channel.due_at = channel.lookup_since = ledger.now

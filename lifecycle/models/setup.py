@@ -105,6 +105,7 @@ class Channel(Leased):
     platform = models.CharField(max_length=40, blank=True)
     key = models.CharField("channel id", max_length=255, blank=True)
     name = models.CharField(max_length=255, blank=True)
+    name_is_typed = models.BooleanField(default=False, editable=False)  # by an admin, so events do not change it
     overrides = models.JSONField(default=dict, blank=True)
     # For a thread, its channel's id. Empty for any other chat, and null until we know.
     parent = models.CharField(max_length=255, null=True, editable=False)  # noqa: DJ001

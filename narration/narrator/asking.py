@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Self
 
 from lifecycle import clock, signals
+from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.work.leases import Batch, Worker
 from narration.models import Narration
 from narration.narrator import checks, client, prompt, schedule
@@ -22,8 +23,8 @@ class ModelCall:
     work: prompt.Work
 
 
-class Narrating(Batch[Narration, ModelCall, str | None]):
-    """The result of a call is the line to show, an empty one if it was dropped, or None if the call failed."""
+class Narrating(Batch[Narration, ModelCall, str | Exception]):
+    """The result of a call is the line to show, an empty one if it was dropped, or the error if the call failed."""
 
     model = Narration
 
@@ -54,25 +55,26 @@ class Narrating(Batch[Narration, ModelCall, str | None]):
         return claimed
 
     @staticmethod
-    async def call(request: ModelCall) -> str | None:
+    async def call(request: ModelCall) -> str | Exception:
         name = request.model.name
         try:
             answer = await client.complete(request.model, prompt.messages(request.work))
         except Exception as error:  # whatever a stranger's server does, the draft falls back to tool lines
             log.warning("The utility model %s failed: %s: %.300s", name, type(error).__name__, error)
-            return None
+            return error
         try:
             return checks.status_line(answer, request.work)
         except checks.DroppedError as reason:
             log.info("A line from the utility model %s was dropped, because %s.", name, reason)
             return ""
 
-    def record_result(self, row: Narration, request: ModelCall, result: str | None) -> None:
+    def record_result(self, row: Narration, request: ModelCall, result: str | Exception) -> None:
         context = self.contexts[row.pk]
-        if result is None:
+        if isinstance(result, Exception):
             row.narrator.misses += 1
+            row.narrator.problem = redacted_excerpt(str(result) or type(result).__name__, 300)
         else:
-            row.narrator.misses = 0
+            row.narrator.misses, row.narrator.problem = 0, ""
             if schedule.is_wanted(context.facts, context.turn.state):
                 row.text = result
         self._show(context)

@@ -19,6 +19,7 @@ class Narrator:
     requests: int = 0
     asked_at: datetime | None = None
     misses: int = 0  # failed requests in a row
+    problem: str | None = None  # why the last request failed. Empty if it did not, and None until one has ended
     work: int = 0
     tool_calls: int = 0
     failures: int = 0

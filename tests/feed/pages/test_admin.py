@@ -225,3 +225,24 @@ def test_a_refused_webhook_call_shows_why_when_and_its_next_try(world, boss):
     call.attempts.create(at=tried, status=400, detail="<b>text</b> is missing", milliseconds=1)
     words = boss.read(f"/admin/feed/webhook/{webhook.pk}/change/")
     assert f"Next try: {due:%H:%M} UTC" in words and f"{tried:%H:%M} UTC HTTP 400: <b>text</b> is missing" in words
+
+
+def test_a_typed_name_outlasts_events_until_it_is_emptied(world, boss):
+    def name_after_event(reported):
+        chat = {"platform": "irc", "channel": "1", "name": reported}
+        world.send({"type": "message.received", "turn": reported, "text": "Hello", "chat": chat})
+        return Channel.objects.get(key="1").name
+
+    assert name_after_event("#first") == "#first"
+    for typed, reported, expected in (("#first", "#a", "#a"), ("Support", "#b", "Support"), ("", "#c", "#c")):
+        boss.post(level("irc", "1"), {"name": typed})
+        assert name_after_event(reported) == expected
+
+
+def test_a_models_refusal_shows_beside_its_agent_until_it_answers(world, boss):
+    for reply, expected in ((401, "Failed: Error code: 401"), ("Reading the notes.", "Answered")):
+        turn = world.ask(agent="narrated")
+        world.model.narrate[turn.text] = reply
+        turn.tool()
+        world.wait(1)
+        assert expected in boss.read("/admin/lifecycle/agent/")
