@@ -18,7 +18,14 @@ _GROUPS = {
     "In the chat": ("progress", "reactions", "receipt", "label", "done_reaction", "command_text"),
     "Narration": ("narration", "utility_model"),
     "Replies": ("visible_replies", "withheld_context"),
-    "Deadlines": ("stall_seconds", "tool_stall_seconds", "timeout_seconds", "notify_timeout", "notify_subagents"),
+    "Deadlines": (
+        "stall_seconds",
+        "tool_stall_seconds",
+        "timeout_seconds",
+        "loop_calls",
+        "notify_timeout",
+        "notify_subagents",
+    ),
     "Activity": ("activity_channel", "activity_kinds", "share_text"),
 }
 _UNGROUPED = tuple(name for name in Settings.model_fields if not any(name in names for names in _GROUPS.values()))

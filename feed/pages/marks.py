@@ -31,6 +31,7 @@ _WORK: dict[str, Mark] = {  # by reason, or else by state
     Reason.DELIVERING: FINISHED,
     Reason.FINISHING: FINISHED,
     Reason.STALLED: Mark("Stalled", "warn", "alert"),
+    Reason.LOOPING: Mark("Looping", "warn", "alert"),
     Reason.OVERDUE: Mark("Overdue", "warn", "alert"),
     Reason.SOURCE_DOWN: Mark("Agent offline", "warn", "alert"),
 }

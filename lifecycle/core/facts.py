@@ -50,6 +50,7 @@ class Actor:
     waiting_on: str = ""
     waiting_at: datetime | None = None
     running_calls: int = 0
+    recent_calls: list[tuple[float, str, str, str]] = field(default_factory=list)  # each a `loops.RecentCall`
 
     @property
     def has_worked_since_waiting(self) -> bool:
@@ -140,6 +141,12 @@ class Finish:
     error: str = ""
 
 
+@dataclass(slots=True)
+class Loop:
+    cycle: int  # how many different calls take turns
+    since: datetime  # the oldest of the latest calls that are enough to make it a loop
+
+
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(slots=True, kw_only=True)
 class TurnRecord(Actor):
@@ -175,6 +182,8 @@ class TurnRecord(Actor):
     replies: int = 0  # to any chat, and with any that were dropped again
     has_subagent_rows: bool = False
     has_deliveries: bool = False  # replies, or notices of ours
+
+    loops: dict[str, Loop] = field(default_factory=dict)  # by sub-agent, with "" for the main agent
 
     reports_thinking: bool = True
     interrupted: bool = False

@@ -248,6 +248,7 @@ def _end_subagent(
             record.failures += 1
     subagent.state, subagent.summary, subagent.ended_at, subagent.quiet = state, summary, at, False
     record.finish_heard = now
+    record.loops.pop(subagent.key, None)
     _abandon_calls_of(facts, subagent.key, at)
 
 

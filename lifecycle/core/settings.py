@@ -37,6 +37,9 @@ class Settings(Schema):
     stall_seconds: Seconds = Field(120, description="Silence before a turn is stalled.")
     tool_stall_seconds: Seconds = Field(600, description="The same, while a tool runs.")
     timeout_seconds: Seconds = Field(1800, description="Time without a reply before a turn is overdue.")
+    loop_calls: int = Field(
+        10, ge=2, le=1000, description="Calls in a row that repeat one call, or one short cycle, before it is a loop."
+    )
     notify_timeout: bool = Field(False, description="Also tell the asker about a timeout in a message.")
     notify_subagents: bool = Field(False, description="Post each sub-agent's result where its work began.")
     activity_channel: Chat | None = Field(None, description="The chat that gets this channel's activity.")

@@ -35,6 +35,7 @@ class Reason(StrEnum):
     # timeout
     STALLED = "stalled"
     OVERDUE = "overdue"
+    LOOPING = "looping"
     SOURCE_DOWN = "source_down"
     # error
     INTERRUPTED = "interrupted"

@@ -7,14 +7,21 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from lifecycle.core.redaction import redacted_excerpt
-from lifecycle.core.text import one_line, storable
+from lifecycle.core.text import digest, one_line, storable
 
 LONGEST = 100
 
 _SHELLS = {"exec", "bash", "shell", "sh", "terminal", "powershell", "run_command", "run_shell_command"}
+_COMMAND_NAMES = ("command", "cmd", "script")
 _IDLE_TOOLS = {"wait", "sleep", "poll", "sessions_yield", "agents_wait", "bashoutput", "taskoutput"}
 _IDLE_ACTIONS = {"poll", "wait", "log", "sleep"}
 _IDLE_COMMAND = re.compile(r"\s*sleep [\d.]+[smh]?\s*")
+_SLEEP = re.compile(r"\bsleep (\d+(?:\.\d+)?)([mh]?)", re.IGNORECASE)
+_BLOCKING_COMMAND = re.compile(r"(?:^|[\s;&|])(?:--)?(?:wait|watch)(?:$|[\s;=])")
+_POLLING_SLEEP_SECONDS = 5
+_WAITING_WORDS = {"wait", "sleep", "poll", "watch"}
+# The same call gives something new each time, or could not succeed twice if we had seen all its arguments.
+_REPEATING_WORDS = {"status", "progress", "next", "scroll", "press", "edit", "multiedit", "patch"}
 _VERBS = {
     "read": "Read",
     "read_file": "Read",
@@ -38,8 +45,8 @@ def summarise(name: str, title: str, args: Any, *, command_text: bool) -> str:
     """Describe a call by its title, file name or search words. Waits and polls get an empty line."""
     tool, arguments = name.lower(), _as_mapping(args)
     title = title or _first(arguments, "title")
-    command = _first(arguments, "command", "cmd", "script")
-    if tool in _IDLE_TOOLS or (tool == "process" and _first(arguments, "action") in _IDLE_ACTIONS):
+    command = _first(arguments, *_COMMAND_NAMES)
+    if _is_idle(tool, arguments):
         return ""
     if tool in _SHELLS or command:
         title = title or _first(arguments, "description")
@@ -49,6 +56,46 @@ def summarise(name: str, title: str, args: Any, *, command_text: bool) -> str:
     else:
         line = title or _from_arguments(name, arguments)
     return one_line(line, LONGEST)
+
+
+def fingerprint(args: Any) -> str:
+    """Equal for equal arguments, in any order. Empty if there are none."""
+    arguments = _as_mapping(args) or args
+    if not arguments or arguments == "{}":
+        return ""
+    # Spaces are escaped, because `digest` overlooks them, and an edit may change nothing else.
+    return digest(json.dumps(arguments, sort_keys=True, default=repr).replace(" ", r"\u0020"))
+
+
+def is_wait(name: str, args: Any) -> bool:
+    """Whether the call lets time pass on purpose, so that the calls around it are a poll."""
+    arguments = _as_mapping(args)
+    command = _command(arguments)
+    if _is_idle(name.lower(), arguments) or _words(name, arguments) & _WAITING_WORDS:
+        return True
+    if _IDLE_COMMAND.fullmatch(command) or _BLOCKING_COMMAND.search(command):
+        return True
+    return any(unit or float(amount) >= _POLLING_SLEEP_SECONDS for amount, unit in _SLEEP.findall(command))
+
+
+def may_repeat(name: str, args: Any) -> bool:
+    """Whether an agent can have good reason to make this call again and again, so long as it succeeds."""
+    arguments = _as_mapping(args)
+    return bool(_words(name, arguments) & _REPEATING_WORDS or _SLEEP.search(_command(arguments)))
+
+
+def _is_idle(tool: str, arguments: Mapping[str, Any]) -> bool:
+    return tool in _IDLE_TOOLS or (tool == "process" and _first(arguments, "action") in _IDLE_ACTIONS)
+
+
+def _command(arguments: Mapping[str, Any]) -> str:
+    """Not redacted, so never to be kept or shown."""
+    return _raw(arguments, *_COMMAND_NAMES)
+
+
+def _words(name: str, arguments: Mapping[str, Any]) -> set[str]:
+    """Those of a tool's name and its action, in snake case or camel case."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", f"{name} {_raw(arguments, 'action')[:100]}")}
 
 
 def _from_arguments(name: str, arguments: Mapping[str, Any]) -> str:
@@ -83,10 +130,15 @@ def _as_mapping(args: Any) -> Mapping[str, Any]:
 
 
 def _first(arguments: Mapping[str, Any], *names: str) -> str:
+    text = _raw(arguments, *names)
+    return redacted_excerpt(storable(text), 1000) if text else ""
+
+
+def _raw(arguments: Mapping[str, Any], *names: str) -> str:
     for name in names:
         value = arguments.get(name)
         if isinstance(value, list):
             value = " ".join(word for word in value[:50] if isinstance(word, str))
         if isinstance(value, str) and value.strip():
-            return redacted_excerpt(storable(value[:5000]), 1000)
+            return value[:5000]
     return ""

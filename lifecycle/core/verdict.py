@@ -5,12 +5,13 @@ The first of these that applies decides:
 1. The agent said that it failed or was stopped.
 2. It finished, and so did its sub-agents. What became of its replies gives the state.
 3. Its source went down or restarted.
-4. It is still at work, and may be waiting, stalled or overdue.
+4. It is still at work, and may be waiting, looping, stalled or overdue.
 """
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from lifecycle.core import loops
 from lifecycle.core.facts import Actor, Doing, ReplyFacts, SubAgentFacts, TurnFacts, TurnRecord
 from lifecycle.core.moments import is_after
 from lifecycle.core.settings import Settings
@@ -141,6 +142,8 @@ def _in_progress(facts: TurnFacts, settings: Settings, stall: datetime | None, n
     overdue = (record.overdue_counts_from or record.first_heard) + timedelta(seconds=settings.timeout_seconds)
     if now >= give_up:
         return Verdict(TurnState.ERROR, Reason.ABANDONED)
+    if stall and now < stall and loops.current(facts):
+        return Verdict(TurnState.TIMEOUT, Reason.LOOPING, min(stall, give_up))
     if (record.approval_heard or now) >= overdue:  # this clock stands still during an approval
         return Verdict(TurnState.TIMEOUT, Reason.OVERDUE, give_up)
     if stall is None:

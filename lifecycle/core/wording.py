@@ -1,6 +1,6 @@
 """What a state means, in the words that askers and operators read."""
 
-from lifecycle.core import verdict
+from lifecycle.core import loops, verdict
 from lifecycle.core.facts import SUBAGENTS_SHOWN, TurnFacts
 from lifecycle.core.states import Reason, TurnState
 
@@ -11,6 +11,7 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.COMPACTION: "The agent is summarising the conversation so far, to make room.",
     Reason.DELIVERING: "The answer is ready and is being delivered.",
     Reason.STALLED: "The agent has gone quiet and may be stuck.",
+    Reason.LOOPING: "The agent keeps repeating the same step and may be stuck.",
     Reason.OVERDUE: "This is taking longer than it should, and there is no answer yet.",
     Reason.SOURCE_DOWN: "The agent went offline. It may pick this up again when it is back.",
     Reason.INTERRUPTED: "The agent was interrupted and did not pick this up again. Please ask again.",
@@ -36,10 +37,20 @@ def cause(facts: TurnFacts, state: str, reason: str) -> str:
         return record.ending.error
     if state == TurnState.UNDELIVERED and (reply := verdict.missing_reply(facts)):
         return reply.reason
+    if reason == Reason.LOOPING:
+        return _repeated_steps(facts)
     if reason == Reason.STALLED and record.subagents_running:
         named = sorted(facts.running_subagents, key=lambda subagent: subagent.spawned_at)[:SUBAGENTS_SHOWN]
         tasks = [subagent.task or "" for subagent in named]
         if others := record.subagents_running - len(named):
             tasks.append(f"{others:,} more")
         return f"Waiting on {'; '.join(tasks)}"
+    return ""
+
+
+def _repeated_steps(facts: TurnFacts) -> str:
+    for owner, loop in loops.current(facts).items():
+        own = [(call.started_at, call.line) for call in facts.calls.values() if call.subagent == owner and call.line]
+        if lines := sorted({line for _, line in sorted(own)[-loop.cycle :]}):
+            return f"Repeating: {'; '.join(lines)}"
     return ""

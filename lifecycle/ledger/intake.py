@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from lifecycle import sql
-from lifecycle.core import events, folding, tools
+from lifecycle.core import events, folding, loops, tools
 from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.states import ActivityKind
 from lifecycle.core.text import clip
@@ -124,6 +124,8 @@ class Intake:
             subagents.record(ledger, turn, event)
         else:
             folding.apply(ledger.facts.of(turn), event, ledger.now, line)
+        if isinstance(event, events.ToolStarted | events.ToolFinished):
+            loops.apply(ledger.facts.of(turn), event, ledger.settings(turn).loop_calls)
         turn.conversation = event.conversation or turn.conversation
         if (turn.is_asked, turn.platform, turn.conversation) != before:
             replies.follow_turn(ledger, turn)

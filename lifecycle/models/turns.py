@@ -150,6 +150,7 @@ class SubAgent(models.Model):
     waiting_on = models.CharField(max_length=10, blank=True)
     waiting_at = models.DateTimeField(null=True)
     running_calls = models.PositiveIntegerField(default=0)
+    recent_calls = models.JSONField(default=list)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["turn", "key"], name="one_subagent_per_key"),)

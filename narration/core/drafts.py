@@ -54,7 +54,8 @@ def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:
     if not turn.settings.progress:
         return Wanted(Presence.REMOVED)
     if turn.state == TurnState.TIMEOUT:
-        return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", _last_step(facts), *subagent_lines(facts)))
+        step = wording.cause(facts, turn.state, turn.reason) if turn.reason == Reason.LOOPING else _last_step(facts)
+        return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", step, *subagent_lines(facts)))
     if (turn.state, turn.reason) == (TurnState.ERROR, Reason.FAILED):
         # A message of its own gives the error, and the draft stays as the record of the work.
         return Wanted(Presence.KEPT, _lines("Stopped before it finished.", *subagent_lines(facts), *_steps(facts)))

@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import hashlib
 import itertools
 import json
 import os
@@ -175,7 +176,7 @@ class _Worker(_Block):
     def tool(self, name: str, title: str = "", *, args: object = None) -> Tool:
         """A block for one tool call. The draft shows its title, or else a file name or search words from `args`."""
         call = {"name": _text(name)[:255] or "tool", "title": _text(title)[:5000], "args": _outline(args)}
-        return Tool(self._client, self._turn, subagent=self._subagent, **call)
+        return Tool(self._client, self._turn, subagent=self._subagent, fingerprint=_fingerprint(args), **call)
 
     def subagent(self, task: str) -> "SubAgent":
         return SubAgent(self._client, self._turn, task, self._subagent)
@@ -275,6 +276,15 @@ def _outline(args: object) -> dict[str, str] | None:
         if isinstance(args := json.loads(args) if isinstance(args, str) else args, Mapping):
             return {str(name): words for name, value in itertools.islice(args.items(), 50) if (words := _words(value))}
     return None
+
+
+def _fingerprint(args: object) -> str | None:
+    """Of all the arguments, since two calls that share an outline need not be the same call."""
+    try:
+        text = args if isinstance(args, str) else json.dumps(args, sort_keys=True, default=repr)
+    except Exception:
+        return uuid.uuid4().hex
+    return None if text in ("null", "{}", "") else hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def _words(value: object) -> str:

@@ -183,3 +183,13 @@ def test_heartbeats_flow_until_it_is_closed():
     assert eventually(lambda: len(door.taken) >= 3)
     web.close()
     assert {(event["type"], event["every"]) for event in door.taken} == {("heartbeat", 0.05)}
+
+
+@pytest.mark.parametrize(("pages", "state"), [([1] * 10, "timeout"), (range(10), "processing")])
+def test_arguments_that_do_not_travel_still_tell_calls_apart(product, web, pages, state):
+    with web.turn("Read the report") as turn:
+        for page in pages:
+            with turn.tool("read", args={"path": "report.pdf", "page": page}):
+                pass
+        assert web.flush()
+        assert product.get("/turns")["results"][0]["state"] == state

@@ -90,6 +90,17 @@ function wasDenied({ isError, result }) {
   return REFUSED.has(details.status) || /^exec denied\b/i.test(details.error ?? details.aggregated);
 }
 
+function sortedKeys(_key, value) {
+  if (value?.constructor !== Object) return value;
+  return Object.fromEntries(Object.keys(value).sort().map((key) => [key, value[key]]));
+}
+
+/** Equal for calls with equal arguments, most of which never leave the gateway. */
+function argumentsFingerprint(args) {
+  if (!args || Object.keys(args).length === 0) return undefined;
+  return createHash("sha256").update(JSON.stringify(args, sortedKeys)).digest("hex").slice(0, 16);
+}
+
 export const tool = ({ runId, data }) => ({
   hook: "tool",
   run: runId,
@@ -97,6 +108,7 @@ export const tool = ({ runId, data }) => ({
   call: data.toolCallId,
   name: data.name,
   args: data.args && Object.fromEntries(ARGUMENTS.map((name) => [name, cut(data.args[name], 4000)])),
+  fingerprint: argumentsFingerprint(data.args),
   failed: data.isError,
   denied: wasDenied(data),
   exit_code: Number.isInteger(data.result?.details?.exitCode) ? data.result.details.exitCode : undefined,

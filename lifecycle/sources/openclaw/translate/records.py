@@ -76,7 +76,8 @@ class Tool(OfRun):
     phase: Literal["start", "result"]
     call: str
     name: str
-    args: dict[str, str] = {}
+    args: dict[str, str] = {}  # only those that a summary needs
+    fingerprint: str = ""  # of all the arguments
     failed: bool = False
     denied: bool = False
     exit_code: int = 0

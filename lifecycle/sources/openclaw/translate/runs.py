@@ -36,9 +36,10 @@ def tool(translator: Translator, record: records.Tool) -> None:
         return
     run.thinking = False
     if record.phase == "start":
-        translator.emit(
-            "tool.started", turn=run.turn, call=call, name=record.name, args=record.args, subagent=run.subagent
-        )
+        # Calls that agree in the few arguments that we see need not be the same call.
+        fingerprint = record.fingerprint or (call if record.args else "")
+        started = {"call": call, "name": record.name, "args": record.args, "fingerprint": fingerprint}
+        translator.emit("tool.started", turn=run.turn, subagent=run.subagent, **started)
         if record.name == "sessions_spawn":
             run.spawns[call] = Spawn(**{name: redact(record.args.get(name, "")) for name in ("label", "task")})
     else:
