@@ -5,10 +5,10 @@ from datetime import timedelta
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.db import connection, transaction
-from django.db.models import DateTimeField, Max
+from django.db.models import DateTimeField, F, Max
 
 from feed.models import Grant
-from lifecycle.models import Channel, Delivery, Turn
+from lifecycle.models import Channel, Delivery, StateCount, Turn
 
 COPIED = ("Turn", "Message", "Event", "ToolCall", "SubAgent", "Delivery", "Activity", "JobRun")
 
@@ -51,6 +51,7 @@ def stretch(copies):
                 f"INSERT INTO lifecycle_deliverytext (delivery_id, text) SELECT delivery_id + {copy * deliveries}, "
                 f"text FROM lifecycle_deliverytext WHERE delivery_id <= {deliveries}"
             )
+        StateCount.objects.update(count=F("count") * copies)
         Turn.objects.filter(needs_reconcile=True).update(needs_reconcile=False)
     if connection.vendor == "postgresql":
         connection.cursor().execute("VACUUM ANALYZE")  # as autovacuum would have by now

@@ -13,6 +13,7 @@ from lifecycle.core.delivery import Phase
 from lifecycle.core.facts import CALLS_SHOWN, SUBAGENTS_SHOWN, CallFacts, Doing, ReplyFacts, SubAgentFacts, TurnFacts
 from lifecycle.core.folding import DEEPEST_NESTING, MAIN
 from lifecycle.core.states import SPOKEN_BY_AGENT, SubAgentState, ToolCallState
+from lifecycle.counts import CountChanges
 from lifecycle.models import Delivery, SubAgent, ToolCall, Turn
 
 F = TypeVar("F", CallFacts, SubAgentFacts)
@@ -90,9 +91,10 @@ class FactsStore:
         self._calls.load_first(ids, {"state": [ToolCallState.RUNNING]}, "subagent", CALLS_SHOWN)
         self._subagents.load_first(ids, {"state": list(SubAgentState)}, "spawned_at", SUBAGENTS_SHOWN)
 
-    def save(self) -> None:
+    def save(self, counts: CountChanges) -> None:
         self._calls.save()
-        self._subagents.save()
+        for old, new in self._subagents.save():
+            counts.move(SubAgent, old, new)
 
 
 def facts_of(turns: Sequence[Turn], *, with_steps: bool = True) -> dict[int, TurnFacts]:
@@ -134,16 +136,19 @@ class _Rows(Generic[F]):
         turn_ids = [pk for pk in turn_ids if pk not in self.complete]
         self._keep(sql.fetch_first(self._model, ("turn_id", *self._fields), turn_ids, groups, [order], limit))
 
-    def save(self) -> None:
-        changed = []
+    def save(self) -> list[tuple[str | None, str]]:
+        """Write the rows that are new or differ, and return the old and new state of each."""
+        changed, states, state = [], [], self._fields.index("state")
         for pk in self._facts:
             for key, row in self._of(pk).items():
                 values: tuple[Any, ...] = self._values(row)
-                if self._stored.get((pk, key)) != values:
+                if (stored := self._stored.get((pk, key))) != values:
+                    states.append((stored[state] if stored else None, row.state))
                     self._stored[pk, key] = values
                     changed.append((pk, *values))
         columns = ("turn_id", *self._fields, self._derived)
         sql.insert_values(self._model, columns, changed, replace_on=("turn_id", "key"))
+        return states
 
     def _of(self, turn_id: int) -> dict[str, F]:
         rows: dict[str, F] = getattr(self._facts[turn_id], self._attribute)

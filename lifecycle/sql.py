@@ -130,6 +130,17 @@ def insert_values(
     _execute_many(statement, rows)
 
 
+def add_to(model: type[models.Model], unique: tuple[str, ...], total: str, rows: Sequence[Row]) -> None:
+    """Each row has its `unique` values and then an amount, which is added to the stored `total` or begins it."""
+    if rows:
+        table, columns = _table(model), (*unique, total)
+        _execute_many(
+            f"INSERT INTO {table} ({_names(columns)}) VALUES ({_placeholders(len(columns))}) "
+            f'ON CONFLICT ({_names(unique)}) DO UPDATE SET "{total}" = {table}."{total}" + excluded."{total}"',
+            rows,
+        )
+
+
 def update(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
     """Write some columns of stored rows of one model."""
     if instances:

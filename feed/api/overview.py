@@ -15,6 +15,7 @@ from feed.api import shapes
 from feed.api.base import ReadView
 from feed.api.lists import Id, Paging, listing, page, page_of, parameters
 from feed.paging import Row, page_below
+from lifecycle import counts
 from lifecycle.api.parsing import query_of
 from lifecycle.core.delivery import Phase
 from lifecycle.core.facts import UNANNOUNCED
@@ -92,20 +93,28 @@ class StatusView(ReadView):
 
 def status_for(viewer: Viewer) -> shapes.Status:
     deliveries = dict.fromkeys(DeliveryState, 0)
-    for phase, count in _count_states(_sift(Delivery, viewer.granted()), Phase, "phase").items():
+    for phase, count in _totals(viewer, Delivery, Phase).items():
         deliveries[phase.state] += count
     return shapes.Status(
-        turns=_count_states(_sift(Turn, viewer.granted()), TurnState),
-        subagents=_count_states(_sift(SubAgent, viewer.granted("turn__")), SubAgentState),
+        turns=_totals(viewer, Turn, TurnState),
+        subagents=_totals(viewer, SubAgent, SubAgentState, via="turn__"),
         deliveries=deliveries,
         jobs=_count_states(with_state(viewer.jobs()), JobState),
         sources=[shapes.Source.read(source) for source in viewer.sources().order_by("name")],
     )
 
 
+def _totals(viewer: Viewer, model: type[Row], states: type[State], via: str = "") -> dict[State, int]:
+    """The running totals hold for someone who sees everything. For anyone else, their own rows are counted."""
+    if not viewer.sees_all:
+        return _count_states(_sift(model, viewer.granted(via)), states, counts.STATE_COLUMNS[model])
+    totals = counts.totals(model)
+    return {state: totals.get(state, 0) for state in states}
+
+
 def _count_states(rows: QuerySet[Any], states: type[State], column: str = "state") -> dict[State, int]:
-    counts = dict(rows.values_list(column).annotate(count=Count("*")))
-    return {state: counts.get(state, 0) for state in states}
+    counted = dict(rows.values_list(column).annotate(count=Count("*")))
+    return {state: counted.get(state, 0) for state in states}
 
 
 def _sift(model: type[Row], granted: Q) -> QuerySet[Row]:

@@ -11,6 +11,7 @@ from lifecycle.core.receipt import without_receipt
 from lifecycle.core.settings import Settings
 from lifecycle.core.states import OPEN, ActivityKind
 from lifecycle.core.text import digest, one_line
+from lifecycle.counts import CountChanges
 from lifecycle.facts_store import FactsStore
 from lifecycle.levels import Levels
 from lifecycle.models import Activity, Channel, Delivery, DeliveryText, Job, Source, Turn
@@ -33,6 +34,7 @@ class Ledger:
         self.levels = Levels()
         self.change = signals.Change()
         self.wrote_deliveries = False
+        self._counts = CountChanges()
         self._sources = Tracked[Source]()
         self._outlines: dict[int, tuple[object, ...]] = {}
         self._new_deliveries: list[Delivery] = []
@@ -75,6 +77,7 @@ class Ledger:
             turn = Turn(source_id=self.source_id, key=key, opened_at=self.now)
             turn.record = TurnRecord.begin(at, self.now)
             turns.append(turn)
+            self._counts.move(Turn, None, turn.state)
         sql.insert(turns)
         return self.keep_turns(turns)
 
@@ -123,23 +126,29 @@ class Ledger:
     def save_deliveries(self) -> None:
         new, self._new_deliveries = self._new_deliveries, []
         sql.insert(new)
-        changed = [delivery for delivery, _ in self.deliveries.save()]
-        for delivery in [*self.deliveries.keep(new), *changed]:
+        changed = self.deliveries.save() + [(delivery, {"phase": None}) for delivery in self.deliveries.keep(new)]
+        for delivery, old in changed:
+            self._counts.move(Delivery, old.get("phase", delivery.phase), delivery.phase)
             self._delivery_changed(delivery)
         texts, self._new_texts = {delivery.pk: delivery.text for delivery in self._new_texts}, []
         sql.insert_values(DeliveryText, ("delivery_id", "text"), list(texts.items()), replace_on=("delivery_id",))
 
+    def save_facts(self) -> None:
+        self.facts.save(self._counts)
+
     def save(self) -> None:
         """Write every change, and announce it once the transaction has committed."""
         self.save_deliveries()
-        self.facts.save()
+        self.save_facts()
         for turn in self.turns:
             turn.store_record()
             turn.needs_reconcile = True
             self.change.turns.add(turn.pk)
             if _outline(turn) != self._outlines[turn.pk]:
                 self.change.urgent.add(turn.pk)
-        self.turns.save("needs_reconcile")  # the reconciler may have cleared it since we read it
+        for turn, old in self.turns.save("needs_reconcile"):  # the reconciler may have cleared it since we read it
+            self._counts.move(Turn, old.get("state", turn.state), turn.state)
+        self._counts.save(self.source_id)
         self._sources.save()
         self.channels.save()
         if self._activity:

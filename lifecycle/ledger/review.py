@@ -20,7 +20,7 @@ _WARNINGS: dict[str, ActivityKind] = {
 
 def review_all(ledger: Ledger) -> None:
     ledger.save_deliveries()
-    ledger.facts.save()
+    ledger.save_facts()
     ledger.facts.load_for_verdict(ledger.turns)
     ledger.levels.fetch((turn.platform, turn.channel) for turn in ledger.turns)
     for turn in ledger.turns:

@@ -40,7 +40,7 @@ def watch(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
                 _give_up_on(ledger, turn, subagent)
             else:
                 _mark_quiet(ledger, turn, subagent)
-        ledger.facts.save()
+        ledger.save_facts()
         ledger.facts.load_quietest(turn, AT_ONCE)
 
 

@@ -1,4 +1,5 @@
 from lifecycle.models.activity import Activity
+from lifecycle.models.counts import StateCount
 from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
 from lifecycle.models.jobs import Job, JobRun
 from lifecycle.models.setup import Agent, Channel, Pulse, Scope, Source, Token, TranslatorState
@@ -21,6 +22,7 @@ __all__ = [
     "Pulse",
     "Scope",
     "Source",
+    "StateCount",
     "SubAgent",
     "Token",
     "ToolCall",

@@ -1,11 +1,14 @@
 """What the API says of turns, sub-agents and jobs."""
 
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
 
 from feed.api import overview
+from lifecycle import retention
 from tests.feed.people import anonymous
 from tests.rig.discord import Fault
 
@@ -171,3 +174,25 @@ def test_a_crash_is_json_too(world, monkeypatch, caplog):
     response = world.admin.get("/status")
     assert response.status_code == 500 and "log" in response.json()["detail"]
     caplog.clear()
+
+
+def test_the_totals_follow_rows_as_they_change_and_are_deleted(world):
+    for answer in ("Yes", "NO_REPLY"):
+        turn = world.ask()
+        turn.send("thought", subagent="never announced")
+        turn.send("subagent.spawned", subagent="a", task="Look")
+        turn.send("subagent.finished", subagent="a", ok=True)
+        turn.send("reply", text=answer)
+        turn.answer(answer)
+    world.ask()
+    status = world.get("/status")
+    assert (status["turns"]["responded"], status["subagents"]["completed"], status["deliveries"]["delivered"]) == (
+        1,
+        2,
+        1,
+    )
+    world.check_totals()
+    world.be_down_for(40 * 86400)
+    while retention.prune_some(world.clock.now(), timedelta(days=30)):
+        world.check_totals()
+    assert world.get("/status")["turns"]["responded"] == 0

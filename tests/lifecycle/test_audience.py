@@ -273,4 +273,5 @@ def test_no_text_crosses_between_two_chats_agents_or_sources_in_any_order(world,
             check()
     world.wait(5)
     check()
+    world.check_totals()
     assert all(f"{room['mark']} request" in all_seen_by(reader) for reader, room in zip(readers, rooms, strict=True))

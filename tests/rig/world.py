@@ -1,6 +1,7 @@
 """The whole product inside the test's process, on a clock that only moves when the test says so."""
 
 import json
+from collections import Counter
 from concurrent import futures
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +9,7 @@ import httpx
 from celery import current_app
 from django.core.handlers.wsgi import WSGIHandler
 
+from lifecycle import counts
 from lifecycle.facts_store import facts_of
 from lifecycle.models import Activity, Pulse, Token, Turn
 from lifecycle.work import queue, schedule
@@ -107,6 +109,12 @@ class World(Api):
     @staticmethod
     def row(turn):
         return Turn.objects.get(key=turn.key)
+
+    @staticmethod
+    def check_totals():
+        for model, column in counts.STATE_COLUMNS.items():
+            assert +Counter(counts.totals(model)) == Counter(model.objects.values_list(column, flat=True))
+            assert min(counts.totals(model).values(), default=0) >= 0
 
     def facts(self, turn):
         row = self.row(turn)
