@@ -15,7 +15,7 @@ def count_stored_rows(apps: Any, schema_editor: Any) -> None:
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('lifecycle', '0006_usage'),
+        ('lifecycle', '0008_recent_calls'),
     ]
 
     operations = [
