@@ -14,16 +14,16 @@ from lifecycle.core.states import WORKING, Reason
 from lifecycle.facts_store import facts_of
 from lifecycle.ledger import Ledger, health, jobs, replies, routing, writing
 from lifecycle.ledger.jobs import CATCH_UP
-from lifecycle.models import Delivery, Job, Pulse, Source, Turn
+from lifecycle.models import Delivery, Job, ServiceHeartbeat, Source, Turn
 from lifecycle.models.setup import DEAF_AFTER
 from lifecycle.work import batches
 
 AT_ONCE = 200
-PULSE_EVERY = timedelta(seconds=1)
+HEARTBEAT_EVERY = timedelta(seconds=1)
 
 
 def patrol(now: datetime) -> None:
-    _take_pulse(now)
+    _record_heartbeat(now)
     for pk in Source.objects.filter(due_at__lte=now).values_list("pk", flat=True):
         with writing(pk, now) as ledger:
             if ledger.source.due_at and ledger.source.due_at <= now:
@@ -80,14 +80,14 @@ def _review(ledger: Ledger, due: QuerySet[Turn]) -> None:
             folding.excuse_silence(turn.record, ledger.now)
 
 
-def _take_pulse(now: datetime) -> None:
-    last = Pulse.objects.values_list("at", flat=True).first()
+def _record_heartbeat(now: datetime) -> None:
+    last = ServiceHeartbeat.objects.values_list("at", flat=True).first()
     if last and now - last > DEAF_AFTER:
         _excuse_our_absence(now)
-    if last is None or abs(now - last) >= PULSE_EVERY:
-        with db.transaction("pulse"):
-            if not Pulse.objects.update(at=now):
-                Pulse.objects.create(at=now)
+    if last is None or abs(now - last) >= HEARTBEAT_EVERY:
+        with db.transaction("heartbeat"):
+            if not ServiceHeartbeat.objects.update(at=now):
+                ServiceHeartbeat.objects.create(at=now)
 
 
 def _excuse_our_absence(now: datetime) -> None:

@@ -5,9 +5,9 @@ import sys
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
-from feed.demo import isolation
 from lifecycle.core.text import one_line
 from openclaw_web import __version__, startup
+from openclaw_web.demo import isolation
 
 USAGE = """\
 Usage: openclaw-web COMMAND [--help]

@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db import connection
 
 from lifecycle import clock, db
-from lifecycle.models import Pulse
+from lifecycle.models import ServiceHeartbeat
 from lifecycle.work import network, proxies
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def free_bytes() -> int | None:
 
 def last_heartbeat(now: datetime) -> datetime | None:
     """When a web process last wrote to the database, if that was recently."""
-    recent = Pulse.objects.filter(at__gte=now - HEARTBEAT_WITHIN)
+    recent = ServiceHeartbeat.objects.filter(at__gte=now - HEARTBEAT_WITHIN)
     return recent.values_list("at", flat=True).first()
 
 

@@ -16,7 +16,6 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.db import connection
 
-from feed.demo import isolation
 from lifecycle import storage
 from lifecycle.management.base import migrate
 from lifecycle.work import leases, network, queue, schedule
@@ -25,6 +24,7 @@ from narration import listener, platforms
 from narration.narrator.client import UtilityModel
 from openclaw_web import health
 from openclaw_web.celery import app
+from openclaw_web.demo import isolation
 
 DRAIN_SECONDS = 3
 WORKER_STOP_SECONDS = 6

@@ -9,7 +9,7 @@ from lifecycle.core.text import clip, duration
 from lifecycle.core.verdict import Verdict
 from lifecycle.ledger import notices, subagents
 from lifecycle.ledger.ledger import Ledger
-from lifecycle.models import Pulse, Turn
+from lifecycle.models import ServiceHeartbeat, Turn
 
 _WARNINGS: dict[str, ActivityKind] = {
     TurnState.TIMEOUT: ActivityKind.TURN_TIMEOUT,
@@ -47,7 +47,7 @@ def _judge(ledger: Ledger, turn: Turn) -> Verdict:
     facts, settings = ledger.facts.of(turn), ledger.settings(turn)
     folding.time_approval(facts, ledger.now)
     judged = verdict.judge(facts, settings, ledger.now)
-    if judged.reason == Reason.STALLED and turn.state in WORKING and Pulse.has_lapsed(ledger.now):
+    if judged.reason == Reason.STALLED and turn.state in WORKING and ServiceHeartbeat.has_lapsed(ledger.now):
         folding.excuse_silence(turn.record, ledger.now)
         return verdict.judge(facts, settings, ledger.now)
     return judged

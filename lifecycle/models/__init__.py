@@ -2,7 +2,7 @@ from lifecycle.models.activity import Activity
 from lifecycle.models.counts import StateCount
 from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
 from lifecycle.models.jobs import Job, JobRun
-from lifecycle.models.setup import Agent, Channel, Pulse, Scope, Source, Token, TranslatorState
+from lifecycle.models.setup import Agent, Channel, Scope, ServiceHeartbeat, Source, Token, TranslatorState
 from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
 from lifecycle.models.usage import ModelCall
 
@@ -19,8 +19,8 @@ __all__ = [
     "JobRun",
     "Message",
     "ModelCall",
-    "Pulse",
     "Scope",
+    "ServiceHeartbeat",
     "Source",
     "StateCount",
     "SubAgent",

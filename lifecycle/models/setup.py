@@ -137,7 +137,7 @@ class TranslatorState(models.Model):
         return self.key
 
 
-class Pulse(models.Model):
+class ServiceHeartbeat(models.Model):
     """One row: the last moment at which any process could receive events."""
 
     at = models.DateTimeField()

@@ -18,7 +18,7 @@ from lifecycle import clock, environment
 from lifecycle.core.text import count, one_line
 from lifecycle.findings import Finding
 from lifecycle.management.base import migrate
-from lifecycle.models import Delivery, Pulse
+from lifecycle.models import Delivery, ServiceHeartbeat
 from narration.models import Draft
 from openclaw_web import health, redis_url
 from openclaw_web.variables import VARIABLES, is_ours
@@ -63,7 +63,7 @@ def database() -> Iterator[Finding]:
         if postgres:  # the pool would only say that it timed out
             psycopg.connect(**connection.get_connection_params()).close()
         migrate()
-        Pulse.objects.exists()
+        ServiceHeartbeat.objects.exists()
     except (psycopg.Error, DatabaseError, CommandError) as error:
         file_fix = f"Check the disk and the permissions of {name}. If it is damaged, restore a backup."
         fix = "Start Postgres, or correct DATABASE_URL." if postgres else file_fix

@@ -1,9 +1,9 @@
 import pytest
 
-from feed.demo import stories
 from narration.narrator import prompt
 from narration.narrator.checks import DroppedError, status_line
 from narration.narrator.prompt import Work
+from openclaw_web.demo import stories
 
 HOTELS = Work("Find me a hotel", ("Search for hotels",))
 BUILD = Work(

@@ -11,7 +11,7 @@ from django.core.handlers.wsgi import WSGIHandler
 
 from lifecycle import counts
 from lifecycle.facts_store import facts_of
-from lifecycle.models import Activity, Pulse, Token, Turn
+from lifecycle.models import Activity, ServiceHeartbeat, Token, Turn
 from lifecycle.work import queue, schedule
 
 from .agent import Api, key
@@ -77,13 +77,13 @@ class World(Api):
                 self.clock.moment = max(self.clock.moment, self.queued[0].eta)
                 self.settle()
             self.clock.moment = max(self.clock.moment, next_tick)
-            Pulse.objects.update(at=self.clock.moment)
+            ServiceHeartbeat.objects.update(at=self.clock.moment)
             self.tick()
 
     def sleep(self, seconds):
         """Let time pass in which only the heartbeat is written."""
         self.clock.moment += timedelta(seconds=seconds)
-        Pulse.objects.update(at=self.clock.moment)
+        ServiceHeartbeat.objects.update(at=self.clock.moment)
 
     def tick(self):
         """Run the periodic checks and the scheduled tasks that are due."""

@@ -48,7 +48,7 @@ class Command(BaseCommand):
         )
         config.load()
         if options["demo"]:
-            from feed.demo import show
+            from openclaw_web.demo import show
 
             self.stdout.write("Making up a month of history…")
             self.stdout.flush()

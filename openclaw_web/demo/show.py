@@ -10,7 +10,6 @@ from functools import partial
 
 from django.contrib.auth.models import User
 
-from feed.demo import past, script, stand_ins, stories
 from feed.models import Grant, Webhook
 from lifecycle import channel_settings, clock
 from lifecycle.core.events import Event
@@ -18,6 +17,7 @@ from lifecycle.core.states import ActivityKind
 from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Channel, Job, Scope, Token
 from lifecycle.sources.openclaw.replay import replay
+from openclaw_web.demo import past, script, stand_ins, stories
 
 BEAT_SECONDS = 10
 RECORDINGS = ("tools", "subagent")

@@ -8,13 +8,13 @@ from itertools import chain, count, takewhile
 
 from cronsim import CronSim
 
-from feed.demo import script, stories
-from feed.demo.script import Ending
 from lifecycle import db
 from lifecycle.core.events import Event
 from lifecycle.ledger import jobs, writing
 from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Job, Token, Turn
+from openclaw_web.demo import script, stories
+from openclaw_web.demo.script import Ending
 
 DAYS = 30
 TURNS = 360

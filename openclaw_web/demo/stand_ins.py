@@ -7,13 +7,13 @@ import uuid
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from feed.demo import script, stories
 from lifecycle.core.events import Chat
 from lifecycle.work.proxies import Proxy
 from narration import platforms
 from narration.core.calls import Failure, PlatformError, Posted
 from narration.core.reconciling import Style
 from narration.platforms.base import ChatInfo, Outgoing, Platform
+from openclaw_web.demo import script, stories
 
 _NARRATIONS = {tool.title: tool.narration for story in stories.STORIES for tool in story.tools if tool.narration}
 

@@ -48,5 +48,5 @@ def test_the_demo_fills_every_page_posts_nowhere_and_leaves_nothing(tmp_path):
 
 
 def test_the_demo_needs_no_signal_that_windows_lacks():
-    code = "import signal; del signal.SIGHUP; from feed.demo import isolation; isolation.enter()"
+    code = "import signal; del signal.SIGHUP; from openclaw_web.demo import isolation; isolation.enter()"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from feed.demo.stories import Story
 from lifecycle.core.events import Event
+from openclaw_web.demo.stories import Story
 
 Ending = Literal["answered", "refused", "withheld", "error", "cancelled", "silent", "stalled"]
 Cue = tuple[float, dict[str, Any]]  # seconds since the request, and an event's fields
