@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run demo test lint bench chaos
+.PHONY: install run demo test lint dist bench chaos
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/openclaw-web makemigrations --check --dry-run
+
+dist: install
+	$(BIN)/hatchling build --target wheel
+	cd openclaw_web/client && ../../$(BIN)/hatchling build --target wheel --directory ../../dist
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)

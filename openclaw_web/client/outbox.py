@@ -10,7 +10,7 @@ import uuid
 from collections import OrderedDict
 from datetime import UTC, datetime, timedelta
 
-from openclaw_web.client.service import Service
+from .service import Service
 
 log = logging.getLogger("openclaw_web.client")
 

@@ -14,8 +14,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypedDict
 from urllib.parse import urlencode
 
-from openclaw_web.client.outbox import Outbox, log
-from openclaw_web.client.service import Service
+from .outbox import Outbox, log
+from .service import Service
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 LONGEST_TEXT = 500_000
