@@ -5,6 +5,8 @@ Nothing here raises into the agent, and reporting never waits. Faults go to the 
 This folder is also built alone, as `openclaw_web_client`, so its imports are relative.
 """
 
-from .reporting import Chat, Client, Message, SubAgent, Tool, Turn
+from .blocks import SubAgent, Tool, Turn
+from .reporting import Client
+from .values import Chat, Message
 
 __all__ = ["Chat", "Client", "Message", "SubAgent", "Tool", "Turn"]

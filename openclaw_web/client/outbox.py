@@ -25,8 +25,8 @@ _ABOUT_THE_BATCH = {400, 403, 413}
 
 
 class Outbox:
-    def __init__(self, service: Service, heartbeat: float | None, backlog: int) -> None:
-        self._service, self._heartbeat, self._backlog = service, heartbeat, backlog
+    def __init__(self, service: Service, heartbeat: float | None, backlog: int, boot: str | None) -> None:
+        self._service, self._heartbeat, self._backlog, self._boot = service, heartbeat, backlog, boot
         self._start()
 
     def _start(self) -> None:
@@ -86,7 +86,7 @@ class Outbox:
         most, rest = BATCH_EVENTS, 0.0
         while (batch := self._next_batch(most)) is not None:
             self._hurry.clear()
-            events = list(batch.values()) or [_encode("heartbeat", every=self._heartbeat)]
+            events = list(batch.values()) or [_encode("heartbeat", every=self._heartbeat, boot=self._boot)]
             status, text = self._service.request("/events", b'{"events":[%b]}' % b",".join(events), REQUEST_SECONDS)
             if status in _ABOUT_THE_BATCH and len(batch) > 1:
                 most = len(batch) // 2  # close in on the event that is at fault
@@ -100,6 +100,8 @@ class Outbox:
                     log.warning("Events are waiting for openclaw-web (%s): %.300s", status or "no answer", text)
                 with self._changed:
                     self._failing = True
+                    if not batch:  # a new `boot` must arrive first, or it would interrupt this process's own turns
+                        self._beat_due = time.monotonic()
                     self._changed.notify_all()
                 rest = min(max(rest * 2, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
                 self._hurry.wait(rest)

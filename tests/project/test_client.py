@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from aiohttp import web as server
 
+from lifecycle.core import events
+from lifecycle.core.events import Batch
 from openclaw_web.client import Chat, Client
 from tests.rig.agent import key
 from tests.rig.background import eventually, free_port, serve
@@ -18,7 +20,8 @@ from tests.rig.process import Process
 ROOT = Path(__file__).parents[2]
 DOCS = (ROOT / "docs" / "agents.md").read_text()
 ON_THE_STAND_IN = """
-import os, runpy, discord.gateway, discord.http, yarl
+import os, runpy, sys, discord.gateway, discord.http, yarl, openclaw_web.client
+sys.modules["openclaw_web_client"] = openclaw_web.client
 discord.http.Route.BASE = api = os.environ["DISCORD_API_URL"]
 discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(api).origin().with_scheme("ws")
 runpy.run_path("bot.py")
@@ -193,3 +196,54 @@ def test_arguments_that_do_not_travel_still_tell_calls_apart(product, web, pages
                 pass
         assert web.flush()
         assert product.get("/turns")["results"][0]["state"] == state
+
+
+def test_usage_is_summed(product, web):
+    with web.turn("Go") as turn, turn.subagent("Audit") as child:
+        turn.usage("our-model", 1000, 100, cache_read_tokens=900, cost=0.25)
+        child.usage("our-model", 10, 1, provider="local", cost=0.5)
+    used = status(product, web)["usage"]
+    assert (used["input_tokens"], used["output_tokens"], used["cost"]) == (
+        1010,
+        101,
+        0.75,
+    )
+
+
+def test_a_wait_belongs_to_whoever_began_it(product, web):
+    with web.turn("Go") as turn, turn.subagent("Audit") as child:
+        child.waiting("approval")
+        turn.thought()
+        assert status(product, web)["state"] == "waiting"
+        child.end_wait()
+        assert status(product, web)["state"] == "processing"
+
+
+def test_it_can_send_every_field_of_a_turns_events():
+    door, chat = Door(), Chat("discord", 1, 2, "second", direct=True, name="ops")
+    web = Client(door.url, "token", boot="first")
+    with web.turn("Go", chat, message=3, sender=4, sender_name="Zoë", conversation="c", agent="other") as turn:
+        with turn.subagent("Audit") as parent, parent.subagent("Read") as child:
+            with child.tool("exec", args={"command": "ls"}) as call:
+                call.deny()
+            child.thought(), child.alive(), child.waiting("compaction"), child.end_wait()
+            child.usage("m", 3, 1, provider="p", cache_read_tokens=1, cache_write_tokens=1, cost=1)
+        turn.reply("Done", chat=chat)
+        turn.report("Done", "failed", message=5, chat=chat, error=OSError("Refused"), reply="r", after=5)
+        turn.fail("Broken")
+    web.close(30)
+    for event in Batch(events=door.taken).events:
+        sent = {name for each in door.taken if each["type"] == event.type for name in each}
+        assert type(event).model_fields.keys() - sent <= {"at", "conversation", "agent", "job"}, event.type
+    assert door.taken[1]["chat"].keys() == events.Chat.model_fields.keys() and door.taken[1]["agent"] == "other"
+    assert [event["denied"] for event in door.taken if "denied" in event] == [True]
+
+
+def test_a_new_boot_arrives_before_the_turns_that_waited_with_it():
+    door = Door(503)
+    web = Client(door.url, "token", heartbeat=1000, boot="second")
+    with web.turn("Go"):
+        assert eventually(lambda: door.offered)
+    door.status = 202
+    web.close(30)
+    assert [event["type"] for event in door.taken[:2]] == ["heartbeat", "message.received"]
