@@ -6,11 +6,11 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
-from lifecycle import ledger
+from lifecycle import db, ledger
 from lifecycle.core.delivery import SETTLED
 from lifecycle.core.note import MOST_ITEMS
 from lifecycle.core.states import OPEN
-from lifecycle.models import Activity, Delivery, Event, Job, TranslatorState, Turn
+from lifecycle.models import Activity, Delivery, Event, Incident, Job, TranslatorState, Turn
 from lifecycle.models.jobs import past_runs
 
 ROWS_AT_ONCE = 500
@@ -26,6 +26,7 @@ def prune_some(now: datetime, keep: timedelta) -> int:
     turns = Turn.objects.filter(opened_at__lt=cutoff, closed_at__lt=cutoff, due_at=None).exclude(state__in=OPEN)
     turns = turns.exclude(Exists(busy)).exclude(Exists(Activity.objects.filter(turn=OuterRef("pk"), at__gte=cutoff)))
     oldest = list(turns.order_by("opened_at").values_list("pk", flat=True)[:TURNS_AT_ONCE])
+    _detach_incidents(turns.filter(pk__in=oldest))
     old_rows: list[tuple[QuerySet[Any], str]] = [
         (Event.objects.filter(turn__in=turns.filter(pk__in=oldest)), "source"),
         (turns.filter(pk__in=oldest), "source"),
@@ -33,10 +34,19 @@ def prune_some(now: datetime, keep: timedelta) -> int:
         (_spent_deliveries(cutoff), "source"),
         (Activity.objects.filter(turn=None, at__lt=cutoff), "source"),
         (past_runs().filter(at__lt=cutoff), "job__source"),
+        (Incident.objects.filter(resolved_at__lt=cutoff, opened_at__lt=cutoff), "source"),
         (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
         (TranslatorState.objects.filter(updated_at__lt=cutoff), "source"),
     ]
     return next((deleted for rows, source in old_rows if (deleted := _delete(rows, source, now))), 0)
+
+
+def _detach_incidents(turns: QuerySet[Turn]) -> None:
+    """An incident that nobody has handled outlives its turn, without what it quoted."""
+    unhandled = Incident.objects.filter(turn__in=turns, resolved_at=None)
+    if unhandled.exists():
+        with db.transaction():
+            unhandled.update(turn=None, delivery=None, detail="")
 
 
 def _spent_deliveries(cutoff: datetime) -> QuerySet[Delivery]:

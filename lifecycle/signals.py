@@ -16,6 +16,7 @@ class Change:
     restyled: set[int] = field(default_factory=set)  # turns whose narration, draft or reactions changed
     lookups: bool = False  # a channel is due to be looked up
     activity: bool = False
+    incidents: bool = False
     narrated: bool = False  # a draft has new words to show
     narrate_at: datetime | None = None  # when the utility model is next to be asked
     sendable: bool = False  # a delivery became due

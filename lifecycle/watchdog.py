@@ -10,9 +10,10 @@ from django.db.models import QuerySet
 from lifecycle import db
 from lifecycle.core import folding, verdict
 from lifecycle.core.delivery import Phase
-from lifecycle.core.states import WORKING, Reason
+from lifecycle.core.states import WORKING, ActivityKind, Reason
+from lifecycle.core.text import duration
 from lifecycle.facts_store import facts_of
-from lifecycle.ledger import Ledger, health, jobs, replies, routing, writing
+from lifecycle.ledger import Ledger, delivery_incidents, health, jobs, replies, routing, writing
 from lifecycle.ledger.jobs import CATCH_UP
 from lifecycle.models import Delivery, Job, ServiceHeartbeat, Source, Turn
 from lifecycle.models.setup import DEAF_AFTER
@@ -29,6 +30,7 @@ def patrol(now: datetime) -> None:
             if ledger.source.due_at and ledger.source.due_at <= now:
                 health.declare_down(ledger)
     _handle(Delivery.objects.all(), "report_deadline", _stop_waiting, now)
+    _handle(Delivery.objects.all(), "late_at", _report_delay, now)
     _handle(Turn.objects.all(), "due_at", _review, now)
     _handle(Job.objects.all(), "due_at", _review_jobs, now)
 
@@ -58,6 +60,11 @@ def _stop_waiting(ledger: Ledger, due: QuerySet[Delivery]) -> None:
             routing.on_deadline(ledger, delivery)
 
 
+def _report_delay(ledger: Ledger, due: QuerySet[Delivery]) -> None:
+    for delivery in ledger.deliveries.keep(due.order_by("pk")):
+        delivery_incidents.held_up(ledger, delivery)
+
+
 def _review_jobs(ledger: Ledger, due: QuerySet[Job]) -> None:
     for job in due:
         jobs.review(ledger, job)
@@ -84,10 +91,19 @@ def _record_heartbeat(now: datetime) -> None:
     last = ServiceHeartbeat.objects.values_list("at", flat=True).first()
     if last and now - last > DEAF_AFTER:
         _excuse_our_absence(now)
+        _announce_our_return(last, now)
     if last is None or abs(now - last) >= HEARTBEAT_EVERY:
         with db.transaction("heartbeat"):
             if not ServiceHeartbeat.objects.update(at=now):
                 ServiceHeartbeat.objects.create(at=now)
+
+
+def _announce_our_return(last_beat: datetime, now: datetime) -> None:
+    with writing(None, now) as ledger:
+        if ServiceHeartbeat.objects.filter(at=last_beat).update(at=now):  # or else another process has said it
+            ledger.add_activity(
+                ActivityKind.SERVICE_BACK, f"openclaw-web is back after {duration(now - last_beat)} away"
+            )
 
 
 def _excuse_our_absence(now: datetime) -> None:
@@ -103,4 +119,5 @@ def _excuse_our_absence(now: datetime) -> None:
                 if turn.record.resume_by:
                     turn.record.resume_by = max(turn.record.resume_by, soon)
             Delivery.objects.filter(source=source, report_deadline__lt=soon).update(report_deadline=soon)
+            Delivery.objects.filter(source=source, late_at__lt=soon).update(late_at=soon)
             jobs.excuse_silence(ledger)

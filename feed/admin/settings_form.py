@@ -23,6 +23,7 @@ _GROUPS = {
         "tool_stall_seconds",
         "timeout_seconds",
         "loop_calls",
+        "approval_seconds",
         "notify_timeout",
         "notify_subagents",
     ),

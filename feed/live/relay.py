@@ -100,8 +100,9 @@ def _layer() -> Any:
 
 @receiver(signals.changed)
 def on_change(change: signals.Change, **_: Any) -> None:
-    if change.turns or change.restyled or change.activity:
-        publish(News(frozenset(change.turns | change.restyled), change.activity))
+    overview = change.activity or change.incidents
+    if change.turns or change.restyled or overview:
+        publish(News(frozenset(change.turns | change.restyled), overview))
 
 
 def access_changed(**_: Any) -> None:

@@ -189,6 +189,7 @@ class TurnRecord(Actor):
     interrupted: bool = False
     resume_by: datetime | None = None
     error_told: bool = False
+    troubles: dict[str, str] = field(default_factory=dict)  # see `ledger.turn_incidents`
     # The limited tokens that wrote to the turn while it had no chat. They may be barred from the one that it gets.
     early_tokens: list[int] = field(default_factory=list)
 

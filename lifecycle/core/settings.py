@@ -40,6 +40,7 @@ class Settings(Schema):
     loop_calls: int = Field(
         10, ge=2, le=1000, description="Calls in a row that repeat one call, or one short cycle, before it is a loop."
     )
+    approval_seconds: Seconds = Field(300, description="A wait for approval before it becomes an incident.")
     notify_timeout: bool = Field(False, description="Also tell the asker about a timeout in a message.")
     notify_subagents: bool = Field(False, description="Post each sub-agent's result where its work began.")
     activity_channel: Chat | None = Field(None, description="The chat that gets this channel's activity.")

@@ -108,6 +108,12 @@ class ActivityKind(StrEnum):
     SOURCE_DOWN = "source.down"
     SOURCE_UP = "source.up"
     DELIVERY_FAILED = "delivery.failed"
+    DELIVERY_DELAYED = "delivery.delayed"
+    TURN_APPROVAL = "turn.approval"
+    BOT_REFUSED = "bot.refused"
+    NARRATION_FAILING = "narration.failing"
+    SPEND_HIGH = "spend.high"
+    SERVICE_BACK = "service.back"
 
 
 WARNINGS = frozenset(
@@ -121,5 +127,42 @@ WARNINGS = frozenset(
         ActivityKind.JOB_MISSED,
         ActivityKind.SOURCE_DOWN,
         ActivityKind.DELIVERY_FAILED,
+        ActivityKind.DELIVERY_DELAYED,
+        ActivityKind.TURN_APPROVAL,
+        ActivityKind.BOT_REFUSED,
+        ActivityKind.NARRATION_FAILING,
+        ActivityKind.SPEND_HIGH,
     }
 )
+
+
+class IncidentKind(StrEnum):
+    """In the order of their urgency."""
+
+    SOURCE_DOWN = "source.down"
+    BOT_REFUSED = "bot.refused"
+    TURN_APPROVAL = "turn.approval"
+    TURN_UNDELIVERED = "turn.undelivered"
+    DELIVERY_FAILED = "delivery.failed"
+    DELIVERY_DELAYED = "delivery.delayed"
+    TURN_TIMEOUT = "turn.timeout"
+    TURN_ERROR = "turn.error"
+    JOB_FAILED = "job.failed"
+    JOB_MISSED = "job.missed"
+    SUBAGENT_STALLED = "subagent.stalled"
+    SPEND_HIGH = "spend.high"
+    NARRATION_FAILING = "narration.failing"
+
+
+class IncidentState(StrEnum):
+    OPEN = "open"
+    ACKNOWLEDGED = "acknowledged"
+    RESOLVED = "resolved"
+
+
+class Resolution(StrEnum):
+    """How an incident ended."""
+
+    RECOVERED = "recovered"
+    HANDLED = "handled"  # by a person
+    SUPERSEDED = "superseded"  # it turned into other trouble

@@ -30,6 +30,11 @@ def explain(state: str, reason: str) -> str:
     return _EXPLANATIONS.get(reason, "")
 
 
+def headline(state: str, reason: str) -> str:
+    """`explain`, for an operator, who did not ask."""
+    return explain(state, reason).removesuffix(" Please ask again.")
+
+
 def cause(facts: TurnFacts, state: str, reason: str) -> str:
     """The particulars behind `explain`: the agent's error, the platform's refusal or the quiet sub-agents."""
     record = facts.record

@@ -6,6 +6,7 @@ from lifecycle import sql
 from lifecycle.core.delivery import Phase, Step, Trigger, advance
 from lifecycle.core.note import News
 from lifecycle.core.states import ActivityKind
+from lifecycle.ledger import delivery_incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Delivery, Turn
 
@@ -22,6 +23,7 @@ def take_step(ledger: Ledger, delivery: Delivery, step: Step) -> None:
         delivery.due_at = ledger.now
     if delivery.from_agent:
         _tell_agent(ledger, delivery)
+    delivery_incidents.follow(ledger, delivery, Phase(before), step.trigger)
     if delivery.phase == before:
         return
     if delivery.phase == Phase.DELIVERED and delivery.from_agent:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from lifecycle.core import events, folding
-from lifecycle.core.states import ActivityKind
-from lifecycle.ledger import jobs
+from lifecycle.core.states import ActivityKind, IncidentKind, Resolution
+from lifecycle.ledger import incidents, jobs
 from lifecycle.ledger.ledger import Ledger
 
 BEATS_MISSED = 3
@@ -45,8 +45,23 @@ def declare_down(ledger: Ledger) -> None:
     source = ledger.source
     source.down_since, source.due_at = ledger.now, None
     ledger.add_activity(ActivityKind.SOURCE_DOWN, f"{source.name} is down")
+    outage = incidents.outage(ledger)
+    incidents.open_incident(ledger, IncidentKind.SOURCE_DOWN, outage, f"{source.name} is down.", cause=outage)
     for turn in ledger.open_turns():
         folding.interrupt(turn.record, resume_by=None)
+
+
+def retire(ledger: Ledger) -> None:
+    """Expect nothing more of a source, its turns or its jobs. Any event from it brings it back."""
+    source = ledger.source
+    source.retired_at = source.retired_at or ledger.now
+    source.down_since = source.due_at = source.beat_seconds = None
+    source.connection = ""
+    for turn in ledger.open_turns():
+        folding.interrupt(turn.record, resume_by=ledger.now)
+    jobs.suspend(ledger)
+    incidents.resolve(ledger, Resolution.HANDLED, source=source, delivery=None)
+    ledger.change.incidents = True
 
 
 def _alive(ledger: Ledger, boot: str) -> None:
@@ -62,5 +77,9 @@ def _alive(ledger: Ledger, boot: str) -> None:
         jobs.interrupt(ledger)
     if source.down_since:
         ledger.add_activity(ActivityKind.SOURCE_UP, f"{source.name} is back")
+        incidents.end_cause(ledger, IncidentKind.SOURCE_DOWN, incidents.outage(ledger))
+    if source.retired_at:
+        source.retired_at = None
+        jobs.resume(ledger)
     source.boot, source.heard_at, source.down_since = boot or source.boot, ledger.now, None
     expect_beat(ledger)

@@ -15,6 +15,7 @@ from django.db.models import Min, Q, QuerySet
 from lifecycle.core import events
 from lifecycle.core.states import ActivityKind, JobState
 from lifecycle.core.text import duration
+from lifecycle.ledger import job_incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Job, JobRun
 
@@ -42,18 +43,21 @@ def record(ledger: Ledger, event: events.JobEvent) -> None:
         job.defined_at = at
         _define(ledger, job, event)
     _save(job, ledger.now)
+    job_incidents.review(ledger, job, went_wrong=isinstance(event, events.JobFinished) and not event.ok)
 
 
 def review(ledger: Ledger, job: Job) -> None:
     """Act on deadlines that have passed: fail the runs that never ended, and record those that never began."""
     was_running = _is_running(job)
-    for run in _open_runs(job).filter(deadline__lte=ledger.now):
+    hung, has_missed = list(_open_runs(job).filter(deadline__lte=ledger.now)), False
+    for run in hung:
         _give_up(ledger, job, run)
     if not was_running:
-        _record_misses(ledger, job)
+        has_missed = _record_misses(ledger, job)
     elif job.next_due and job.next_due <= ledger.now:
         _expect_run(job, ledger.now)
     _save(job, ledger.now)
+    job_incidents.review(ledger, job, went_wrong=has_missed or bool(hung))
 
 
 def interrupt(ledger: Ledger) -> None:
@@ -61,6 +65,17 @@ def interrupt(ledger: Ledger) -> None:
     deadline = ledger.now + AFTER_RESTART
     for job in Job.objects.filter(source=ledger.source, runs__deadline__gt=deadline).distinct():
         _open_runs(job).update(deadline=deadline, summary="Its agent restarted before it reported its end.")
+        _save(job, ledger.now)
+
+
+def suspend(ledger: Ledger) -> None:
+    """The source is retired, so none of its jobs has a deadline."""
+    Job.objects.filter(source=ledger.source).update(next_due=None, due_at=None)
+
+
+def resume(ledger: Ledger) -> None:
+    for job in Job.objects.filter(source=ledger.source):
+        _expect_run(job, ledger.now)
         _save(job, ledger.now)
 
 
@@ -117,6 +132,8 @@ def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -
         how = "recovered" if previous and previous.state != JobState.OK else "finished"
         lost = ", but its message was not delivered" if run.delivery == "failed" else ""
         ledger.add_activity(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
+        if lost:
+            job_incidents.message_lost(ledger, job)
     else:
         ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
     if run.started_at is None:
@@ -147,20 +164,24 @@ def _give_up(ledger: Ledger, job: Job, run: JobRun) -> None:
         ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} did not finish", run.summary, job=job)
 
 
-def _record_misses(ledger: Ledger, job: Job) -> None:
-    """Add a missed run for each due time whose grace is over. Only the first in a row is announced."""
+def _record_misses(ledger: Ledger, job: Job) -> bool:
+    """Add a missed run for each due time whose grace is over, and return whether there were any.
+
+    Only the first in a row is announced.
+    """
     missed, cutoff = [], ledger.now - _grace(job)
     while job.next_due and job.next_due <= cutoff:
         missed.append(JobRun(job=job, state=JobState.MISSED, at=job.next_due))
         _expect_run(job, job.next_due if len(missed) < MISSES_KEPT else cutoff)
     if not missed:
-        return
+        return False
     latest = job.runs.values_list("pk", "state")[:MISSES_KEPT]
     earlier = [pk for pk, _ in takewhile(lambda run: run[1] == JobState.MISSED, latest)]
     if not earlier:
         ledger.add_activity(ActivityKind.JOB_MISSED, f"{job.name} did not start when it was due", job=job)
     job.runs.filter(pk__in=earlier[MISSES_KEPT - len(missed) :]).delete()
     JobRun.objects.bulk_create(missed)
+    return True
 
 
 def _withdraw_misses(job: Job, run: JobRun) -> bool:

@@ -7,7 +7,7 @@ from lifecycle.core.moments import earliest
 from lifecycle.core.states import OPEN, WORKING, ActivityKind, DeliveryKind, DeliveryState, Reason, TurnState
 from lifecycle.core.text import clip, duration
 from lifecycle.core.verdict import Verdict
-from lifecycle.ledger import notices, subagents
+from lifecycle.ledger import notices, subagents, turn_incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import ServiceHeartbeat, Turn
 
@@ -40,7 +40,7 @@ def _review(ledger: Ledger, turn: Turn) -> None:
         turn.closed_at = None if turn.is_open else _closing_time(ledger, turn)
         _announce(ledger, turn, previous, judged)
     error_due = _tell_of_error(ledger, turn) if turn.state == TurnState.ERROR else None
-    turn.due_at = earliest(judged.due, subagents_due, error_due)
+    turn.due_at = earliest(judged.due, subagents_due, error_due, turn_incidents.review(ledger, turn, judged))
 
 
 def _judge(ledger: Ledger, turn: Turn) -> Verdict:
@@ -71,7 +71,7 @@ def _announce(ledger: Ledger, turn: Turn, previous: str, judged: Verdict) -> Non
         ledger.facts.load_for_display([turn])
         cause = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
         lost = ledger.find_deliveries(id=judged.reply.id)[0] if judged.reply else None
-        headline = turn.explanation.removesuffix(" Please ask again.")
+        headline = wording.headline(turn.state, turn.reason)
         ledger.add_activity(kind, headline, cause or turn.request, turn=turn, delivery=lost)
     if turn.state == TurnState.TIMEOUT:
         notices.notify(ledger, turn, f"⚠️ {turn.explanation}", key="timeout")

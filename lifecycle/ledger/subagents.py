@@ -8,7 +8,7 @@ from lifecycle.core.moments import earliest
 from lifecycle.core.states import OPEN, ActivityKind, Reason, SubAgentState
 from lifecycle.core.text import clip, one_line
 from lifecycle.core.verdict import Verdict
-from lifecycle.ledger import notices
+from lifecycle.ledger import notices, turn_incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Turn
 
@@ -63,7 +63,9 @@ def _mark_quiet(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:
     subagent.quiet = True
     # If the whole turn is about to stall, that news says enough.
     if whole_turn and whole_turn - ledger.now >= timedelta(seconds=settings.stall_seconds / 2):
-        ledger.add_activity(ActivityKind.SUBAGENT_STALLED, "A sub-agent has gone quiet", subagent.task or "", turn=turn)
+        headline = "A sub-agent has gone quiet"
+        ledger.add_activity(ActivityKind.SUBAGENT_STALLED, headline, subagent.task or "", turn=turn)
+        turn_incidents.subagent_stalled(ledger, turn, subagent, f"{headline}.")
 
 
 def _give_up_on(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:

@@ -1,6 +1,7 @@
 from lifecycle.models.activity import Activity
 from lifecycle.models.counts import StateCount
 from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
+from lifecycle.models.incidents import Incident
 from lifecycle.models.jobs import Job, JobRun
 from lifecycle.models.setup import Agent, Channel, Scope, ServiceHeartbeat, Source, Token, TranslatorState
 from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
@@ -15,6 +16,7 @@ __all__ = [
     "DeliveryPart",
     "DeliveryText",
     "Event",
+    "Incident",
     "Job",
     "JobRun",
     "Message",

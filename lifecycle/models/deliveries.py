@@ -43,6 +43,9 @@ class Delivery(InChat, Leased):
     expires_at = models.DateTimeField(null=True, blank=True)  # set once it is ours to send
     settled_at = models.DateTimeField(null=True, blank=True)
 
+    late_at = models.DateTimeField(null=True, blank=True)  # when it will count as held up
+    has_incidents = models.BooleanField(default=False)
+
     # What the agent is told: now, and over time.
     news = models.CharField(max_length=10, blank=True)
     marks = models.JSONField(default=list, blank=True)  # each a `transcript.Mark`
@@ -69,6 +72,7 @@ class Delivery(InChat, Leased):
             ),
             where_set("due_at", "deliveries_due"),
             where_set("report_deadline", "deliveries_waiting"),
+            where_set("late_at", "deliveries_late"),
         )
 
     def __str__(self) -> str:

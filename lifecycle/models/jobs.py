@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import OuterRef, Subquery, Value
 from django.db.models.functions import Coalesce
@@ -11,6 +12,8 @@ from lifecycle.core.schedules import Schedule
 from lifecycle.core.states import JobState
 from lifecycle.models.common import UsageTotals, choices, where_set
 from lifecycle.models.setup import Source
+
+MOST_FAILURES_COUNTED = 100
 
 
 class Job(models.Model):
@@ -24,6 +27,11 @@ class Job(models.Model):
     grace = models.FloatField(default=300)
     enabled = models.BooleanField(default=True)
     removed = models.BooleanField(default=False)
+    alert_after = models.PositiveSmallIntegerField(
+        default=1,
+        validators=[MinValueValidator(1), MaxValueValidator(MOST_FAILURES_COUNTED)],
+        help_text="Alert only once this many runs in a row have failed or been missed.",
+    )
     defined_at = models.DateTimeField(null=True, blank=True)
     next_due = models.DateTimeField(null=True, blank=True)
     due_at = models.DateTimeField(null=True, blank=True)  # when a run next counts as missed or hung

@@ -22,6 +22,7 @@ class Source(models.Model):
     connection = models.CharField(max_length=32, blank=True)
     due_at = models.DateTimeField(null=True, blank=True)
     down_since = models.DateTimeField(null=True, blank=True)
+    retired_at = models.DateTimeField(null=True, blank=True)  # we expect nothing of it, until it is heard again
 
     def __str__(self) -> str:
         return self.name

@@ -60,7 +60,7 @@ def test_later_items_of_the_chosen_kinds_arrive_signed(world):
 
 
 def test_a_retry_is_the_same_call_and_survives_a_restart(world):
-    endpoint = Endpoint(world, 500, 302, 204)
+    endpoint = Endpoint(world, 500, 302, 204, kinds=["job.finished"])
     happen(world, wait=9)
     assert len(endpoint.received) == 2
     world.be_down_for(60)
@@ -147,7 +147,7 @@ def test_the_secret_is_shown_once_and_only_to_an_admin(world):
 
 
 def test_old_calls_are_pruned(world):
-    Endpoint(world)
+    Endpoint(world, kinds=["job.finished"])
     happen(world)
     world.be_down_for(calls.KEEP_CALLS.total_seconds())
     happen(world, wait=15)

@@ -57,7 +57,7 @@ def test_waiting_is_explained_and_an_approval_is_never_a_stall(world):
     turn.tool()
     world.wait(5)
     turn.answer()
-    assert world.activity(turn) == ["turn.started", "turn.responded"]
+    assert world.activity(turn) == ["turn.started", "turn.approval", "turn.responded"]
 
 
 def test_a_queued_turn_is_as_alive_as_the_work_ahead_of_it(world):
@@ -94,7 +94,7 @@ def test_our_own_absence_raises_no_alarm(world):
     world.send({"type": "job.scheduled", "job": "j", "name": "Report", "every": 60})
     world.be_down_for(900)
     world.wait(5)
-    assert world.activity() == ["turn.started"]
+    assert world.activity() == ["turn.started", "service.back"]
     world.wait(30)
     assert world.state(turn) == ("timeout", "source_down") and "job.missed" in world.activity()
 

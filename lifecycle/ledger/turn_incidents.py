@@ -1,0 +1,113 @@
+"""Keeps a turn's incidents in step with its verdict.
+
+`TurnRecord.troubles` holds the faults that the turn was last known to have, so a turn with none costs no query.
+"""
+
+from datetime import datetime, timedelta
+
+from lifecycle.core import wording
+from lifecycle.core.facts import SubAgentFacts
+from lifecycle.core.states import WORKING, IncidentKind, Reason, Resolution, TurnState
+from lifecycle.core.verdict import Verdict
+from lifecycle.ledger import delivery_incidents, incidents
+from lifecycle.ledger.ledger import Ledger
+from lifecycle.models import Turn
+
+_BY_STATE: dict[str, IncidentKind] = {
+    TurnState.TIMEOUT: IncidentKind.TURN_TIMEOUT,
+    TurnState.ERROR: IncidentKind.TURN_ERROR,
+    TurnState.UNDELIVERED: IncidentKind.TURN_UNDELIVERED,
+}
+# When these befall several turns of one source, it is most likely for one cause.
+_SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.SOURCE_DOWN, Reason.INTERRUPTED, Reason.ABANDONED)
+
+
+def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
+    """Open and resolve the turn's incidents. Return when a wait for approval will become one."""
+    approval_due = _approval_deadline(ledger, turn)
+    is_approval_late = approval_due is not None and approval_due <= ledger.now
+    before, current = turn.record.troubles, _troubles(ledger, turn, judged)
+    if is_approval_late:
+        current[IncidentKind.TURN_APPROVAL] = Reason.APPROVAL
+    for kind in before.keys() - current.keys():
+        _end(ledger, turn, IncidentKind(kind))
+    for kind, particulars in current.items():
+        if before.get(kind) != particulars:
+            _begin(ledger, turn, IncidentKind(kind), judged)
+    turn.record.troubles = current
+    return None if is_approval_late else approval_due
+
+
+def subagent_stalled(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, headline: str) -> None:
+    """Open the one incident that stands for all of a turn's quiet sub-agents."""
+    kind = IncidentKind.SUBAGENT_STALLED
+    turn.record.troubles[kind] = ""
+    incidents.open_incident(ledger, kind, _subject(turn), headline, subagent.task or "", turn=turn)
+
+
+def _troubles(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, str]:
+    """The kinds of incident that the turn's state calls for, each with what would make it a different fault."""
+    before, troubles = turn.record.troubles, dict[str, str]()
+    if kind := _BY_STATE.get(turn.state):
+        if judged.reply:
+            troubles[kind] = str(judged.reply.id)
+        elif kind in before or not _source_speaks_for(ledger, turn):
+            troubles[kind] = turn.reason
+    # A retry or a new request is no proof that the asker has an answer.
+    if IncidentKind.TURN_UNDELIVERED in before and turn.state != TurnState.RESPONDED:
+        troubles.setdefault(IncidentKind.TURN_UNDELIVERED, before[IncidentKind.TURN_UNDELIVERED])
+    if IncidentKind.SUBAGENT_STALLED in before and turn.state in WORKING and _has_quiet_subagent(ledger, turn):
+        troubles[IncidentKind.SUBAGENT_STALLED] = ""
+    return troubles
+
+
+def _source_speaks_for(ledger: Ledger, turn: Turn) -> bool:
+    if turn.reason == Reason.SOURCE_DOWN:
+        return ledger.source.down_since is not None
+    return turn.reason == Reason.INTERRUPTED and ledger.source.retired_at is not None
+
+
+def _has_quiet_subagent(ledger: Ledger, turn: Turn) -> bool:
+    return any(subagent.quiet for subagent in ledger.facts.of(turn).running_subagents)
+
+
+def _approval_deadline(ledger: Ledger, turn: Turn) -> datetime | None:
+    record = turn.record
+    if record.approval_heard is None or record.interrupted or not turn.is_open:
+        return None
+    return record.approval_heard + timedelta(seconds=ledger.settings(turn).approval_seconds)
+
+
+def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> None:
+    if kind == IncidentKind.TURN_APPROVAL:
+        headline, since = "The agent is waiting for a person's approval.", turn.record.approval_heard
+        incidents.open_incident(ledger, kind, _subject(turn), headline, since=since, turn=turn)
+    elif judged.reply:
+        delivery_incidents.answer_lost(ledger, turn, ledger.find_deliveries(id=judged.reply.id)[0])
+    else:
+        ledger.facts.load_for_display([turn])
+        detail = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
+        headline, cause = wording.headline(turn.state, turn.reason), _cause(ledger, turn, kind)
+        incidents.open_incident(
+            ledger, kind, _subject(turn), headline, detail, cause=cause, reason=turn.reason, occurrences=1, turn=turn
+        )
+
+
+def _cause(ledger: Ledger, turn: Turn, kind: IncidentKind) -> str:
+    if turn.reason in (Reason.SOURCE_DOWN, Reason.INTERRUPTED) and ledger.source.down_since:
+        return incidents.outage(ledger)
+    if kind == IncidentKind.TURN_ERROR or turn.reason in _SHARED_REASONS:
+        return f"{turn.reason} source {turn.source_id}"
+    return ""
+
+
+def _end(ledger: Ledger, turn: Turn, kind: IncidentKind) -> None:
+    if kind == IncidentKind.TURN_UNDELIVERED:
+        delivery_incidents.answered_after_all(ledger, turn)
+    else:
+        resolution = Resolution.SUPERSEDED if turn.state in _BY_STATE else Resolution.RECOVERED
+        incidents.resolve(ledger, resolution, kind=kind, subject=_subject(turn))
+
+
+def _subject(turn: Turn) -> str:
+    return f"turn {turn.pk}"

@@ -1,0 +1,212 @@
+from datetime import timedelta
+
+import pytest
+
+from lifecycle import retention
+from lifecycle.core.states import IncidentKind
+from lifecycle.ledger import health, incidents, routing, writing
+from lifecycle.models import Activity, Delivery, Incident, Source, Turn
+from tests.rig.discord import Fault
+
+BEAT = {"type": "heartbeat", "every": 1, "boot": "one"}
+JOB = {"type": "job.scheduled", "job": "backup", "name": "Backup", "every": 600, "grace": 10}
+
+
+def story():
+    """Each incident's kind, and how it ended."""
+    return list(Incident.objects.order_by("pk").values_list("kind", "resolution"))
+
+
+def causes():
+    return set(incidents.unresolved().values_list("cause", flat=True))
+
+
+def retry(world):
+    delivery = Delivery.objects.get(phase="failed")
+    with writing(delivery.source_id, world.clock.now()) as ledger:
+        routing.retry(ledger, delivery.pk)
+    world.wait(2)
+
+
+def run_job(world, **fields):
+    world.send({"type": "job.started", "job": "backup"}, {"type": "job.finished", "job": "backup", **fields})
+    world.wait(3)
+
+
+def test_a_turn_that_goes_well_has_none(world):
+    turn = world.ask()
+    turn.tool()
+    turn.answer()
+    world.wait(60)
+    assert story() == []
+
+
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        ({"type_": "turn.finished", "outcome": "cancelled"}, [("turn.timeout", "recovered")]),
+        ({"type_": "reply", "text": "Here."}, [("turn.timeout", "recovered")]),
+        ({"type_": "turn.finished", "outcome": "error"}, [("turn.timeout", "superseded"), ("turn.error", "")]),
+    ],
+)
+def test_a_stall_ends_with_what_follows_it(world, event, expected):
+    turn = world.ask(stall_seconds=2)
+    world.wait(3)
+    assert story() == [("turn.timeout", "")]
+    turn.send(**event)
+    assert story() == expected
+
+
+def test_a_fault_that_was_handled_stays_resolved_until_it_happens_anew(world):
+    turn = world.ask(approval_seconds=5)
+    turn.send("waiting", on="approval")
+    world.wait(4)
+    assert story() == []
+    world.wait(2)
+    assert (story(), world.state(turn)) == ([("turn.approval", "")], "waiting")
+    assert world.activity(turn)[-1] == "turn.approval"
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    turn.send("waiting", on="approval")
+    world.wait(10)
+    turn.tool()
+    turn.send("waiting", on="approval")
+    world.wait(6)
+    turn.tool()
+    assert story() == [("turn.approval", "handled"), ("turn.approval", "recovered")]
+
+
+def test_a_lost_answer_is_one_incident_until_a_retry_brings_it(world):
+    turn = world.ask()
+    world.discord.faults.append(refusal := Fault(turn.channel, 403, times=1e9))
+    turn.answer()
+    world.wait(2)
+    retry(world)
+    assert story() == [("turn.undelivered", "")]
+    refusal.times = 0
+    retry(world)
+    assert story() == [("turn.undelivered", "recovered")]
+
+
+def test_a_lost_message_stays_though_a_later_one_answers_the_turn(world):
+    turn = world.ask()
+    world.discord.faults.append(Fault(turn.channel, 403, match="terms", times=1e9))
+    turn.send("reply", kind="tool", text="The terms.")
+    turn.send("turn.finished", outcome="ok")
+    world.wait(2)
+    assert story() == [("turn.undelivered", "")]
+    turn.send("reply", text="I have sent them above.")
+    world.wait(2)
+    assert (world.state(turn), story()) == ("responded", [("delivery.failed", "")])
+
+
+def test_a_withheld_answer_is_made_good_by_the_message_tool(world):
+    turn = world.ask(visible_replies="message_tool_only")
+    turn.answer()
+    assert story() == [("turn.undelivered", "")]
+    turn.send("reply", kind="tool", text="In other words.")
+    world.wait(2)
+    assert story() == [("turn.undelivered", "recovered")]
+
+
+def test_an_outage_across_chats_has_one_cause_and_ends_by_itself(world):
+    turns = [world.ask() for _ in range(3)]
+    world.discord.faults += [Fault(turn.channel, 503, times=1e9) for turn in turns]
+    for turn in turns:
+        turn.answer()
+    world.wait(28)
+    assert story() == []
+    world.wait(4)
+    assert (story(), len(causes())) == ([("delivery.delayed", "")] * 3, 1)
+    assert world.activity().count("delivery.delayed") == 1
+    world.discord.faults.clear()
+    world.wait(15)
+    assert story() == [("delivery.delayed", "recovered")] * 3
+
+
+def test_a_dead_source_speaks_for_its_turns_and_jobs_until_it_is_back(world):
+    world.ask(), world.ask()
+    world.send(BEAT, JOB)
+    world.wait(5)
+    assert story() == [("source.down", "")]
+    world.wait(620)
+    assert (story()[1:], len(causes())) == ([("job.missed", "")], 1)
+    world.send({**BEAT, "every": 600, "boot": "two"})
+    assert story() == [("source.down", "recovered"), ("job.missed", ""), *[("turn.timeout", "")] * 2]
+    assert len(causes()) == 2
+
+
+def test_a_retired_source_troubles_nobody_until_it_is_heard_again(world):
+    turn = world.ask()
+    world.send(BEAT, JOB)
+    world.wait(5)
+    with writing(world.row(turn).source_id, world.clock.now()) as ledger:
+        health.retire(ledger)
+    world.wait(2000)
+    assert (story(), world.state(turn)) == ([("source.down", "handled")], "error")
+    world.send({**BEAT, "every": 6000})
+    world.wait(640)
+    assert story()[1:] == [("job.missed", "")]
+    assert not Source.objects.exclude(retired_at=None)
+
+
+def test_a_quiet_subagent_is_an_incident_until_it_speaks(world):
+    turn = world.ask(stall_seconds=10)
+    turn.send("subagent.spawned", subagent="a", task="Dig")
+    for _ in range(3):
+        world.wait(4)
+        turn.tool()
+    assert story() == [("subagent.stalled", "")]
+    turn.send("tool.started", call="c", name="read", subagent="a")
+    assert story() == [("subagent.stalled", "recovered")]
+
+
+def test_a_jobs_failures_in_a_row_are_one_incident(world):
+    run_job(world, ok=False), run_job(world, ok=False)
+    assert Incident.objects.get().occurrences == 2
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    world.send(JOB, {"type": "job.started", "job": "backup"})
+    assert story() == [("job.failed", "handled")]
+    run_job(world, ok=False)
+    run_job(world, ok=True, delivery="failed")
+    run_job(world, ok=True)
+    assert story() == [("job.failed", "handled"), ("job.failed", "recovered"), ("delivery.failed", "")]
+
+
+@pytest.mark.parametrize(
+    ("event", "resolution"),
+    [
+        ({"type": "job.started", "job": "backup"}, "recovered"),
+        ({"type": "job.removed", "job": "backup"}, "handled"),
+        ({**JOB, "enabled": False}, "handled"),
+    ],
+)
+def test_a_missed_job_ends_when_it_starts_or_is_no_longer_expected(world, event, resolution):
+    world.send(JOB)
+    world.wait(640)
+    world.send(event)
+    assert story() == [("job.missed", resolution)]
+
+
+def test_an_incident_for_once_does_not_come_back(world):
+    for _ in range(2):
+        with writing(None, world.clock.now()) as ledger:
+            incidents.open_incident(ledger, IncidentKind.SPEND_HIGH, "today", "Over budget.", once=True)
+        incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    assert story() == [("spend.high", "handled")]
+
+
+def test_retention_keeps_an_unhandled_incident_but_not_what_it_quoted(world):
+    for error in ("handled", "forgotten"):
+        world.ask().send("turn.finished", outcome="error", error=error)
+    world.wait(10)
+    incidents.mark_handled(Incident.objects.filter(detail="handled"), world.clock.now())
+    while retention.prune_some(world.clock.now() + timedelta(days=2), timedelta(days=1)):
+        pass
+    assert not Turn.objects.exists()
+    assert [(incident.state, incident.detail) for incident in Incident.objects.all()] == [("open", "")]
+
+
+def test_the_feed_says_once_how_long_we_were_away(world):
+    world.be_down_for(7200)
+    world.wait(5)
+    assert [item.headline for item in Activity.objects.all()] == ["openclaw-web is back after 2h away"]
