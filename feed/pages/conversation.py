@@ -1,45 +1,80 @@
 """What an agent believes it said in one chat, beside what arrived there."""
 
-from operator import itemgetter
+from datetime import datetime
+from typing import NamedTuple
 
+from django.db.models import Q
 from django.shortcuts import get_object_or_404
 
 from feed.pages import rows
+from feed.pages.names import Names
 from feed.pages.page import Context, Visit
-from feed.pages.turn import sent
-from feed.paging import newest
-from lifecycle import context
-from lifecycle.models import Message
+from feed.pages.sent import sent
+from lifecycle.context import Conversation, note_for
+from lifecycle.core.states import SPOKEN_BY_AGENT
+from lifecycle.models import Delivery, Message, Turn
 
 TURNS_SHOWN = 12
-MOST_ENTRIES = 60
+ENTRIES_SHOWN = 100
+
+
+class Entry(NamedTuple):
+    """A request or a reply, before its text is fetched."""
+
+    group: tuple[datetime, int]  # when its turn was asked, and that turn. For a message with none, its own time.
+    at: datetime
+    is_reply: bool
+    pk: int
 
 
 def load(visit: Visit, turn_id: int) -> Context:
     """Whoever may see one of a conversation's turns may see the rest, which have the same agent and chat."""
     turn = get_object_or_404(visit.viewer.turns(), pk=turn_id)
-    conversation = context.Conversation.of(turn)
+    conversation = Conversation.of(turn)
     page = rows.page_of(conversation.turns(), visit.query, TURNS_SHOWN)
-    said = conversation.deliveries()
+    entries = [*_of_turns(conversation, page.rows), *_unasked(visit, conversation, page)]
+    # The newest turn comes first, and within it each request before its replies.
+    entries.sort(key=lambda entry: (entry.at, entry.is_reply, entry.pk))
+    entries.sort(key=lambda entry: entry.group, reverse=True)
+    first = min(rows.whole_number(visit.query, "from") or 0, max(0, len(entries) - 1))
+    shown = entries[first : first + ENTRIES_SHOWN]
+    last = first + len(shown)
+    return {
+        "turn": turn,
+        "where": Names([turn]).of(turn),
+        "note": note_for(conversation),
+        "entries": _with_texts(shown),
+        "window": {"first": first + 1, "last": last, "total": len(entries)},
+        "previous": rows.changed(visit.query, **{"from": max(0, first - ENTRIES_SHOWN)}) if first else "",
+        "more": rows.changed(visit.query, **{"from": last}) if last < len(entries) else "",
+        "slice": page,
+    }
+
+
+def _of_turns(conversation: Conversation, turns: list[Turn]) -> list[Entry]:
+    """A reply goes with its turn, whenever it came."""
+    groups = {turn.pk: (turn.opened_at, turn.pk) for turn in turns}
+    asked = Message.objects.filter(turn__in=turns).values_list("turn", "heard_at", "pk")
+    said = Delivery.objects.filter(turn__in=turns, proactive=False, kind__in=SPOKEN_BY_AGENT, agent=conversation.agent)
+    return [
+        *(Entry(groups[turn], at, False, pk) for turn, at, pk in asked),
+        *(Entry(groups[turn], at, True, pk) for turn, at, pk in said.values_list("turn", "created_at", "pk")),
+    ]
+
+
+def _unasked(visit: Visit, conversation: Conversation, page: rows.Slice[Turn]) -> list[Entry]:
+    """Messages that answer none of the conversation's turns. Each page ends at the time where the next begins."""
+    said = conversation.deliveries().filter(Q(turn=None) | Q(proactive=True) | ~Q(turn__agent=conversation.agent))
     if page.older:
         said = said.filter(created_at__gte=page.rows[-1].opened_at)
     before = rows.whole_number(visit.query, "before")
     if before and (following := conversation.turns().filter(pk__gte=before).order_by("pk").first()):
         said = said.filter(created_at__lt=following.opened_at)
-    asked = newest(Message.objects.filter(turn__in=page.rows), MOST_ENTRIES)
-    replies = sent(list(said.order_by("-created_at")[:MOST_ENTRIES]))
-    # The newest turn comes first, and within it each request before its replies.
-    opened = {row.pk: row.opened_at for row in page.rows}
-    entries: list[Context] = [
-        *({"at": message.heard_at, "turn": message.turn_id, "message": message} for message in asked),
-        *({"at": item.delivery.created_at, "turn": item.delivery.turn_id, "item": item} for item in replies),
-    ]
-    entries.sort(key=itemgetter("at"))
-    entries.sort(key=lambda entry: opened.get(entry["turn"]) or entry["at"], reverse=True)
-    return {
-        "turn": turn,
-        "where": rows.Names([turn]).of(turn),
-        "note": context.note_for(conversation),
-        "entries": entries,
-        "slice": page,
-    }
+    return [Entry((at, 0), at, True, pk) for at, pk in said.values_list("created_at", "pk")]
+
+
+def _with_texts(entries: list[Entry]) -> list[Context]:
+    asked = Message.objects.in_bulk([entry.pk for entry in entries if not entry.is_reply])
+    deliveries = Delivery.objects.filter(pk__in=[entry.pk for entry in entries if entry.is_reply])
+    said = {item.delivery.pk: item for item in sent(list(deliveries))}
+    return [{"item": said.get(entry.pk)} if entry.is_reply else {"message": asked.get(entry.pk)} for entry in entries]

@@ -14,6 +14,7 @@ from feed.pages.waterfall import Step, Waterfall
 from lifecycle.core.text import one_line
 
 TICKS = 4
+DEEPEST_INDENT = 3
 
 
 def plot(chart: Chart, title: str) -> SafeString:
@@ -66,7 +67,7 @@ def strip(runs: Sequence[tuple[str, datetime]], zone: tzinfo) -> SafeString:
     return mark_safe(f'<span class="runs" role="img" aria-label="Recent runs: {label}">{cells}</span>')
 
 
-def timeline(waterfall: Waterfall, running: bool) -> SafeString:
+def timeline(waterfall: Waterfall) -> SafeString:
     anchors = {0: "start", 100: "end"}
     ticks = "".join(
         f'<text x="{x}%" y="20" text-anchor="{anchors.get(x, "middle")}">{parts.span(offset)}</text>'
@@ -74,20 +75,21 @@ def timeline(waterfall: Waterfall, running: bool) -> SafeString:
     )
     labels = f'<span>Step</span><svg>{ticks}</svg><span class="end">Took</span>'
     axis = f'<li class="step axis" aria-hidden="true">{labels}</li>'
-    return mark_safe(f'<ol class="card">{axis}{"".join(_step(step, running) for step in waterfall.steps)}</ol>')
+    return mark_safe(f'<ol class="card">{axis}{"".join(map(_step, waterfall.steps))}</ol>')
 
 
-def _step(step: Step, running: bool) -> str:
+def _step(step: Step) -> str:
     if step.end == step.start:
         shape, length = f'<circle cx="{step.x}%" cy="50%" r="3.5"/>', ""
     else:
         unfinished = "" if step.end else ' class="unfinished"'
         shape = f'<rect{unfinished} x="{step.x}%" y="50%" width="{step.width}%" height="10" rx="2.5"/>'
-        length = parts.took(step.start, step.end) if step.end or running else "no end"
+        start = step.running_since or step.start
+        length = parts.took(start, step.end) if step.end or step.running_since else "no end"
     label = escape(one_line(step.label, 200))
-    detail = f"<p>{escape(one_line(step.detail, 400)) or 'It failed.'}</p>" if step.failed else ""
+    detail = f"<p>{escape(one_line(step.detail, 400))}</p>" if step.detail else ""
     return (
-        f'<li class="step {step.tone}{" nested" * step.nested}">'
+        f'<li class="step {step.tone} depth-{min(step.depth, DEEPEST_INDENT)}">'
         f'<span>{parts.icon(step.icon)}<span class="cut" title="{label}">{label}</span></span>'
         f'<svg class="track" aria-hidden="true">{shape}</svg><span class="number">{length}</span>{detail}</li>'
     )

@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet, prefetch_related_objects
 
 from feed.access import Viewer, in_channel
 from feed.pages import marks, rows
+from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from lifecycle.core.states import TROUBLED, WORKING, SubAgentState, TurnState
 from lifecycle.models import Agent, Channel, Message, Turn
@@ -103,7 +104,7 @@ def subagents(visit: Visit) -> Context:
     visible = visit.viewer.subagents()
     page = rows.page_of(visible.filter(SUBAGENT_FILTERS[state][1]) if state else visible, visit.query)
     prefetch_related_objects(page.rows, "turn")
-    names = rows.Names(subagent.turn for subagent in page.rows)
+    names = Names(subagent.turn for subagent in page.rows)
     return {
         "state": state,
         "states": {name: label for name, (label, _) in SUBAGENT_FILTERS.items()},

@@ -90,6 +90,8 @@ def of_reply(turn: Turn, facts: TurnFacts) -> Mark:
     replies = [reply for reply in facts.replies if reply.kind != DeliveryKind.ERROR]
     if latest := max(replies, key=lambda reply: (reply.state == DeliveryState.PENDING, reply.said_at), default=None):
         return DELIVERIES[latest.state]
+    if turn.state == TurnState.SILENT and turn.record.silent_at:
+        return Mark("Chose silence", "idle", "dash")
     return Mark("No reply yet" if turn.is_open else "No reply", "idle", "dash")
 
 

@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from feed.access import Viewer
 from feed.pages import jobs, marks, rows
+from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from feed.paging import newest
 from lifecycle.core.delivery import LOST
@@ -82,7 +83,7 @@ def _lost_messages(viewer: Viewer, since: datetime) -> list[Alert]:
     """Those sent unasked, and activity posts. No turn's state speaks for them."""
     unowned = viewer.deliveries().filter(Q(proactive=True) | Q(turn=None), phase__in=LOST, created_at__gte=since)
     lost = newest(unowned.filter(kind__in=DeliveryKind), MOST_OTHER)  # naming the kinds lets an index find them
-    names = rows.Names(lost)
+    names = Names(lost)
     return [
         Alert(
             f"A message to {names.of(delivery)}: {one_line(delivery.text, 120)}",

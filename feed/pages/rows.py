@@ -1,40 +1,27 @@
-"""What the lists have in common: channel names, a turn as one row, and the links between pages."""
+"""What the lists have in common: a turn as one row, and the links between pages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from django.db.models import QuerySet
 from django.http import QueryDict
 
-from feed.pages import marks
+from feed.pages import marks, stalls
+from feed.pages.names import Names
 from feed.paging import Row, page_below
+from lifecycle import clock
 from lifecycle.core import wording
 from lifecycle.core.facts import SubAgentFacts, TurnFacts
-from lifecycle.core.states import WORKING
+from lifecycle.core.states import WORKING, Reason, TurnState
 from lifecycle.core.text import one_line
 from lifecycle.facts_store import facts_of
-from lifecycle.models import Channel, Turn
-from lifecycle.models.common import InChat
+from lifecycle.models import Turn
 from narration.core import drafts
 from narration.models import Narration
 
 PAGE_SIZE = 40
 SUBAGENTS_SHOWN = 4
-
-
-class Names:
-    """What people call the chats of some rows, fetched in one query."""
-
-    def __init__(self, rows: Iterable[InChat]) -> None:
-        found = Channel.objects.filter(key__in={row.channel for row in rows}).values_list("platform", "key", "name")
-        self._names = {(platform, key): name for platform, key, name in found}
-
-    def of(self, row: InChat) -> str:
-        if not row.platform:
-            return "No chat"
-        name = self._names.get((row.platform, row.channel)) or ("Direct message" if row.direct else row.channel)
-        return f"{name} (thread)" if row.thread else name
 
 
 @dataclass(slots=True)
@@ -77,6 +64,10 @@ def explained_rows(turns: Sequence[Turn]) -> list[TurnRow]:
         turn, facts = row.turn, row.facts
         cause = one_line(wording.cause(facts, turn.state, turn.reason), 300)
         row.says = f"{turn.explanation.removesuffix(' Please ask again.')} {cause}".strip()
+        if turn.reason == Reason.STALLED:
+            row.says = f"{row.says.removesuffix('.')}. {stalls.describe(facts, clock.now())}"
+        if turn.state == TurnState.SILENT and turn.record.silent_at:
+            row.says = "The agent chose not to reply."
         if turn.state in WORKING and not row.says:
             row.says = narrations.get(turn.pk) or "".join(drafts.tool_lines(facts)[-1:])
         if turn.is_open:
@@ -100,7 +91,13 @@ def page_of(rows: QuerySet[Row], query: QueryDict, size: int = PAGE_SIZE) -> Sli
     """The page of `rows` that the address asks for, with the links to others."""
     before = whole_number(query, "before") or None
     found, cursor = page_below(before, rows, size)
-    return Slice(found, changed(query, before=cursor) if cursor else "", changed(query, before=None) if before else "")
+    return slice_of(found, cursor, query)
+
+
+def slice_of(found: list[Row], cursor: int | None, query: QueryDict) -> Slice[Row]:
+    """`from` is a place within one page, and means nothing on another."""
+    older, newest = (changed(query, before=before, **{"from": None}) for before in (cursor, None))
+    return Slice(found, older if cursor else "", newest if whole_number(query, "before") else "")
 
 
 def whole_number(query: QueryDict, name: str) -> int | None:

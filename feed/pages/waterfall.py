@@ -1,68 +1,61 @@
-"""Lays a run of a turn's events out as steps along one time axis."""
+"""Lays steps out along one time axis, each under the sub-agent that took it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
+from lifecycle.core.folding import MAIN
 from lifecycle.core.text import count
 
-Stored = tuple[str, datetime, Mapping[str, Any]]  # an event's type, time and data
-
-_STARTS = ("tool.started", "subagent.spawned")
-_FINISHES = ("tool.finished", "subagent.finished")
-_WAITS = {
-    "approval": "Waiting for approval",
-    "retry": "Retrying the model",
-    "queue": "Queued",
-    "compaction": "Summarising the conversation",
-}
-_ENDINGS = {"ok": "Finished", "error": "Failed", "cancelled": "Stopped", "yielded": "Paused for sub-agents"}
-_REPLIES = {"tool": "Sent a message", "error": "Reported an error"}
 _TICKS = (0.25, 0.5, 1, 2, 3, 5, 8, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 480, 600, 900, 1200, 1800, 2700)
 _SHORTEST_BAR = 0.6  # percent
 
 
 @dataclass(slots=True)
 class Step:
+    """`start` and `end` are on the sender's clock."""
+
     label: str
     icon: str
     tone: str
     start: datetime
     end: datetime | None  # None until we learn of it; equal to `start` for an instant
-    nested: bool = False
-    failed: bool = False
+    owner: str = MAIN  # the key of the sub-agent that took this step
+    subagent: str = ""  # its own key, if the step is a sub-agent
     detail: str = ""
-    repeats: int = 1
+    running_since: datetime | None = None  # on our clock, while it is still going
+    depth: int = 0
     x: float = 0
     width: float = 0
 
-    def finish(self, at: datetime, *, ok: bool = True, detail: str = "") -> None:
-        self.end = max(at, self.start)
-        if not ok:
-            self.tone, self.icon, self.failed, self.detail = "bad", "cross", True, detail
+    def fail(self, detail: str) -> None:
+        self.tone, self.icon, self.detail = "bad", "cross", detail or "It failed."
 
 
 @dataclass(frozen=True, slots=True)
 class Waterfall:
     steps: list[Step]
-    ticks: list[tuple[int, timedelta]]  # percent, and the time since the turn opened
+    ticks: list[tuple[int, timedelta]]  # percent, and the time since the origin
 
 
-def draw(events: Iterable[Stored], opened_at: datetime, running_until: datetime | None) -> Waterfall:
-    """`events` are in order of time. A step with no end among them lasts as long as they do."""
-    steps = _steps(events)
+def draw(steps: Iterable[Step], origin: datetime, now: datetime) -> Waterfall:
+    """A step that has no end and is not running lasts as long as the others do."""
+    steps = _nested(sorted(steps, key=lambda step: step.start))
     if not steps:
         return Waterfall([], [])
-    start = min(step.start for step in steps)
-    end = max(running_until or start, *(step.end or step.start for step in steps))
+    start, end = min(step.start for step in steps), max(_known_end(step, now) or step.start for step in steps)
     span = _round_up(end - start)
     for step in steps:
         step.x = round((step.start - start) / span * 100, 2)
         if step.end != step.start:
-            step.width = round(max(((step.end or end) - step.start) / span * 100, _SHORTEST_BAR), 2)
-    return Waterfall(steps, [(percent, start - opened_at + span * percent / 100) for percent in range(0, 101, 25)])
+            step.width = round(max(((_known_end(step, now) or end) - step.start) / span * 100, _SHORTEST_BAR), 2)
+    return Waterfall(steps, [(percent, start - origin + span * percent / 100) for percent in range(0, 101, 25)])
+
+
+def _known_end(step: Step, now: datetime) -> datetime | None:
+    return step.start + (now - step.running_since) if step.running_since else step.end
 
 
 def _round_up(span: timedelta) -> timedelta:
@@ -71,60 +64,32 @@ def _round_up(span: timedelta) -> timedelta:
     return 4 * timedelta(seconds=next((tick for tick in _TICKS if tick >= quarter), math.ceil(quarter / 3600) * 3600))
 
 
-def _steps(events: Iterable[Stored]) -> list[Step]:
-    events = list(events)
-    # Looked up rather than met in turn, since an undated finish can be stored before its start.
-    finishes = {_pair(kind, data): (at, data) for kind, at, data in events if kind in _FINISHES}
-    started = {_pair(kind, data) for kind, _, data in events if kind in _STARTS}
-    steps: list[Step] = []
-    wait: Step | None = None
-    for kind, at, data in events:
-        if wait and kind != "message.received":
-            wait.finish(at)
-            wait = None
-        step = _step(kind, at, data)
-        if kind in _STARTS and step and (finish := finishes.get(_pair(kind, data))):
-            _finish(step, *finish)
-        elif kind in _FINISHES and not data["ok"] and _pair(kind, data) not in started:
-            step = Step("A step that began earlier", "tool", "busy", at, at)
-            _finish(step, at, data)
-        if step is None:
-            continue
-        if kind == "thought" and steps and (steps[-1].icon, steps[-1].nested) == (step.icon, step.nested):
-            last = steps[-1]
-            last.repeats += 1
-            last.label, last.end = count(last.repeats, "thought"), at
+def _nested(steps: list[Step]) -> list[Step]:
+    """Put each sub-agent's steps right after it. Those of one that has no place under the main agent come last."""
+    by_owner: dict[str, list[Step]] = defaultdict(list, {MAIN: []})
+    for step in steps:
+        by_owner[step.owner].append(step)
+    ordered: list[Step] = []
+
+    def place(owner: str, depth: int) -> None:
+        for step in _with_thoughts_joined(by_owner.pop(owner, [])):
+            step.depth = depth
+            ordered.append(step)
+            if step.subagent:
+                place(step.subagent, depth + 1)
+
+    while by_owner:
+        place(next(iter(by_owner)), 0)
+    return ordered
+
+
+def _with_thoughts_joined(steps: list[Step]) -> list[Step]:
+    joined: list[Step] = []
+    thoughts = 0
+    for step in steps:
+        thoughts = thoughts + 1 if step.icon == "thought" else 0
+        if thoughts > 1:
+            joined[-1].label, joined[-1].end = count(thoughts, "thought"), step.start
         else:
-            steps.append(step)
-            wait = step if kind == "waiting" else wait
-    return steps
-
-
-def _pair(kind: str, data: Mapping[str, Any]) -> tuple[str, str]:
-    return ("call", data["call"]) if kind.startswith("tool.") else ("subagent", data["subagent"])
-
-
-def _finish(step: Step, at: datetime, data: Mapping[str, Any]) -> None:
-    step.finish(at, ok=data["ok"], detail=data.get("error") or data.get("summary", ""))
-
-
-def _step(kind: str, at: datetime, data: Mapping[str, Any]) -> Step | None:
-    nested = bool(data.get("subagent"))
-    match kind:
-        case "message.received":
-            return Step("Message received", "message", "idle", at, at)
-        case "thought":
-            return Step("Thought", "thought", "idle", at, at, nested)
-        case "tool.started":
-            return Step(data.get("line") or data["name"], "tool", "busy", at, None, nested)
-        case "subagent.spawned":
-            return Step(f"Sub-agent: {data.get('task', '')}", "branch", "good", at, None, bool(data.get("parent")))
-        case "waiting":
-            return Step(_WAITS[data["on"]], "pause", "warn", at, None)
-        case "reply" | "reply.reported" if not data.get("after"):
-            return Step(_REPLIES.get(data.get("kind", ""), "Replied"), "message", "idle", at, at)
-        case "turn.finished":
-            step = Step(_ENDINGS[data["outcome"]], "stop", "idle", at, at)
-            step.finish(at, ok=data["outcome"] != "error", detail=data.get("error", ""))
-            return step
-    return None
+            joined.append(step)
+    return joined

@@ -23,6 +23,11 @@ def excerpt(words: str) -> str:
 
 
 @register.filter
+def ending(words: str) -> str:
+    return text.clip(words.strip()[::-1], 120)[::-1]
+
+
+@register.filter
 def is_long(words: str) -> bool:
     return len(words) > LONGEST_TEXT
 

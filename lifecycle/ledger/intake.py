@@ -9,7 +9,7 @@ from lifecycle import sql
 from lifecycle.core import events, folding, loops, tools
 from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.states import ActivityKind
-from lifecycle.core.text import clip
+from lifecycle.core.text import clip, is_silence
 from lifecycle.ledger import health, jobs, names, replies, subagents, usage
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.ledger.turn_keys import TurnKeys
@@ -109,6 +109,8 @@ class Intake:
             self._record_on_turn(turn, event, data.get("line", ""))
         if isinstance(event, events.Outgoing):
             replies.record(ledger, turn, event)
+            if is_silence(event.text):
+                data["silent"] = True
         turn_id = turn.pk if turn else None
         return ledger.source_id, event.id, turn_id, event.type, event.at or now, to_json(data).decode()
 

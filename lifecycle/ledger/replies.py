@@ -16,6 +16,7 @@ from lifecycle.ledger.ledger import Ledger, digest_of
 from lifecycle.models import Delivery, Turn
 
 NO_PROOF = "It was reported as delivered, but without the platform's message id."
+KEPT_BACK = "The agent did not send it, and gave no reason."
 # More than any mistake about a time zone could account for.
 _STALE_AFTER = timedelta(hours=13)
 
@@ -59,7 +60,9 @@ def conclude(ledger: Ledger, delivery: Delivery, message_id: str = "") -> None:
         deliveries.take_step(ledger, delivery, Step(Trigger.ARRIVED, "", ids, len(delivery.text)))
         return
     if delivery.reported == "withheld":
-        deliveries.take_step(ledger, delivery, Step(Trigger.REPORTED_WITHHELD, delivery.reason or routing.WITHHELD))
+        is_tool_only = ledger.settings(delivery).visible_replies == "message_tool_only"
+        reason = delivery.reason or (routing.WITHHELD if is_tool_only else KEPT_BACK)
+        deliveries.take_step(ledger, delivery, Step(Trigger.REPORTED_WITHHELD, reason))
         return
     if delivery.kind == DeliveryKind.FINAL and delivery.text.strip() and routing.drop_if_repeat(ledger, delivery):
         return

@@ -85,8 +85,8 @@ def test_a_turn_shows_its_steps_and_what_the_chat_shows(world, boss):
 
 def test_a_long_turn_is_shown_a_window_at_a_time(world, boss):
     turn = world.ask()
-    for type_, fields in (("tool.started", {"name": "read"}), ("tool.finished", {"ok": True})):
-        world.send(*({"type": type_, "turn": turn.key, "call": n, "title": f"Step {n}.", **fields} for n in range(150)))
+    pair = {"type": "tool.started", "name": "read"}, {"type": "tool.finished", "ok": True}
+    world.send(*({"turn": turn.key, "call": n, "title": f"Step {n}.", **event} for n in range(150) for event in pair))
     assert "Events 103 to 302 of 302" in boss.read(page(world, turn))
     assert "Step 0." not in boss.read(page(world, turn))
     assert "Step 0." in boss.read(page(world, turn), **{"from": 0})

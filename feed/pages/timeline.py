@@ -1,0 +1,179 @@
+"""A turn's steps: those within a window of its events, and every one that is still open."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from feed.pages import rows, waterfall
+from feed.pages.page import Context, Visit
+from feed.pages.waterfall import Step
+from lifecycle.core.facts import UNANNOUNCED
+from lifecycle.core.folding import DEEPEST_NESTING, MAIN
+from lifecycle.core.states import Reason, SubAgentState, ToolCallState
+from lifecycle.models import SubAgent, ToolCall, Turn
+
+EVENTS_SHOWN = 200
+MOST_OPEN = 200
+
+_REPLY_TYPES = ("reply", "reply.reported")
+_WORK_TYPES = ("thought", "tool.started", "tool.finished", "subagent.spawned", "waiting", "wait.ended")
+_STEP_TYPES = (*_REPLY_TYPES, *_WORK_TYPES, "message.received", "turn.started", "turn.finished", "subagent.finished")
+_WAITS = {
+    "approval": "Waiting for approval",
+    "retry": "Retrying the model",
+    "queue": "Queued",
+    "compaction": "Summarising the conversation",
+}
+_ENDINGS = {"ok": "Finished", "error": "Failed", "cancelled": "Stopped", "yielded": "Paused for sub-agents"}
+_REPLIES = {"tool": "Sent a message", "error": "Reported an error"}
+
+
+class Stored(NamedTuple):
+    type: str
+    at: datetime
+    data: dict[str, Any]
+
+
+def load(visit: Visit, turn: Turn) -> Context:
+    """The window is on the latest events unless the address says otherwise, so that any turn opens as fast."""
+    events = turn.events.filter(type__in=_STEP_TYPES).order_by("at", "pk")
+    total = events.count()
+    latest, asked = max(0, total - EVENTS_SHOWN), rows.whole_number(visit.query, "from")
+    first = latest if asked is None else min(asked, latest)
+    window = [Stored(*row) for row in events.values_list("type", "at", "data")[first : first + EVENTS_SHOWN]]
+    return {
+        "waterfall": waterfall.draw(Steps(turn, window).all(), turn.record.first_at, visit.now),
+        "window": {"first": first + 1, "last": min(total, first + EVENTS_SHOWN), "total": total},
+        "earlier": f"?from={max(0, first - EVENTS_SHOWN)}" if first else "",
+        "later": f"?from={first + EVENTS_SHOWN}" if first < latest else "",
+    }
+
+
+class Steps:
+    """Tool calls and sub-agents are read from their rows, and the other steps from the events."""
+
+    def __init__(self, turn: Turn, events: Sequence[Stored]) -> None:
+        self._turn, self._events = turn, events
+        named = {event.data.get("call") for event in events}
+        self._calls: dict[str, ToolCall] = {call.key: call for call in _named_or_running(turn.calls.all(), named)}
+        named = {event.data.get("subagent") for event in events} | {call.subagent for call in self._calls.values()}
+        self._subagents = {row.key: row for row in _named_or_running(turn.subagents.all(), named)}
+        for _ in range(DEEPEST_NESTING):
+            parents = {row.parent for row in self._subagents.values()} - {MAIN, *self._subagents}
+            self._subagents.update({row.key: row for row in turn.subagents.filter(key__in=parents)})
+
+    def all(self) -> list[Step]:
+        errors = {event.data.get("call"): event.data["error"] for event in self._events if "error" in event.data}
+        return [
+            *filter(None, map(self._instant, self._events)),
+            *self._waits(),
+            *map(self._subagent, self._subagents.values()),
+            *(self._call(call, errors.get(call.key, "")) for call in self._calls.values()),
+        ]
+
+    def _running_since(self, start: datetime, heard: datetime) -> datetime:
+        """A start on our clock. The sender's may be ahead, and nothing began later than we heard of it."""
+        ahead = max(self._turn.record.first_at - self._turn.opened_at, timedelta(0))
+        return min(start - ahead, heard)
+
+    def _call(self, call: ToolCall, error: str) -> Step:
+        start = call.started_at or call.ended_at
+        assert start, "a call is stored because of its start or its end"
+        end = max(call.ended_at, start) if call.ended_at else None
+        step = Step(call.line or call.name or "A call whose start was not reported", "tool", "busy", start, end)
+        step.owner = call.subagent
+        if call.state == ToolCallState.FAILED:
+            step.fail(error)
+        elif call.state == ToolCallState.DENIED:
+            step.tone, step.icon, step.detail = "warn", "barred", error or "It was not allowed to run."
+        elif call.state == ToolCallState.ABANDONED:
+            step.tone, step.detail = "idle", "Its agent stopped before this ended."
+        elif not end and call.start_heard and self._is_at_work(call.subagent):
+            step.running_since = self._running_since(start, call.start_heard)
+        return step
+
+    def _subagent(self, row: SubAgent) -> Step:
+        label = f"Sub-agent: {row.task}" if row.task else "A sub-agent"
+        end = max(row.ended_at, row.spawned_at) if row.ended_at else None
+        step = Step(label, "branch", "good" if end else "busy", row.spawned_at, end, row.parent, row.key)
+        if row.state == SubAgentState.FAILED:
+            step.fail(row.summary)
+        elif row.state == UNANNOUNCED:
+            step.tone, step.end = "idle", step.start
+        elif not end and self._is_at_work(row.key):
+            step.running_since = self._running_since(row.spawned_at, row.heard)
+        return step
+
+    def _is_at_work(self, owner: str) -> bool:
+        """A sub-agent can outlive its turn, but not the process that ran it."""
+        if self._turn.record.interrupted:
+            return False
+        subagent = self._subagents.get(owner)
+        return self._turn.is_open or (subagent is not None and subagent.state == SubAgentState.RUNNING)
+
+    def _instant(self, event: Stored) -> Step | None:
+        kind, at, data = event
+        if kind == "message.received":
+            return Step("Message received", "message", "idle", at, at)
+        if kind == "thought":
+            return Step("Thought", "thought", "idle", at, at, data.get("subagent", MAIN))
+        if kind in _REPLY_TYPES and not data.get("after"):
+            return Step(self._reply_label(event), "message", "idle", at, at)
+        if kind == "turn.finished":
+            step = Step(_ENDINGS[data["outcome"]], "stop", "idle", at, at)
+            if data["outcome"] == "error":
+                step.fail(data.get("error", ""))
+            return step
+        return None
+
+    def _reply_label(self, event: Stored) -> str:
+        # Events that 0.1.0 stored have no `silent`.
+        is_silent = event.data.get("silent") or event.at == self._turn.record.silent_at
+        if is_silent and not event.data.get("message"):  # with an id and no text, it is an attachment
+            return "Chose silence"
+        return _REPLIES.get(event.data.get("kind", ""), "Replied")
+
+    def _waits(self) -> Iterator[Step]:
+        waiting: dict[str, Step] = {}
+        for event in self._events:
+            owner = self._owner_of(event)
+            if (wait := waiting.get(owner)) and _ends_wait(event, wait):
+                wait.end = event.at
+                yield waiting.pop(owner)
+            if event.type == "waiting":
+                waiting[owner] = Step(_WAITS[event.data["on"]], "pause", "warn", event.at, None, owner)
+        for owner, on, since, heard in self._open_waits():
+            if (earlier := waiting.pop(owner, None)) and earlier.start + timedelta(seconds=1) < since:
+                yield earlier
+            yield Step(_WAITS[on], "pause", "warn", since, None, owner, running_since=self._running_since(since, heard))
+        yield from waiting.values()
+
+    def _open_waits(self) -> Iterator[tuple[str, str, datetime, datetime]]:
+        """Who is waiting now, for what and since when, and a time by which we had heard of it."""
+        record = self._turn.record
+        if record.waiting and record.waiting_at and self._is_at_work(MAIN):
+            yield MAIN, record.waiting, record.waiting_at, record.heard
+        for row in self._subagents.values():
+            if row.doing in _WAITS and row.waiting_at and self._is_at_work(row.key):
+                yield row.key, row.doing, row.waiting_at, row.heard
+
+    def _owner_of(self, event: Stored) -> str:
+        if call := self._calls.get(event.data.get("call", "")):
+            return call.subagent
+        owner: str = event.data.get("parent" if event.type == "subagent.spawned" else "subagent", MAIN)
+        return owner
+
+
+def _ends_wait(event: Stored, wait: Step) -> bool:
+    """The rule of `TurnRecord.waiting`, for an event by whoever is waiting."""
+    if event.type == "turn.started":
+        return wait.label != _WAITS[Reason.RETRY]
+    if event.type in _REPLY_TYPES:
+        return event.data.get("kind") != "tool"
+    return event.type != "message.received"
+
+
+def _named_or_running(found: QuerySet[Any], keys: set[Any]) -> list[Any]:
+    return [*found.filter(key__in=keys), *found.filter(state="running").order_by("pk")[:MOST_OPEN]]
