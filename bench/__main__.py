@@ -10,6 +10,7 @@ NAMES = (
     "crowd",
     "footprint",
     "growth",
+    "large_turns",
     "fanout",
     "pages",
     "text",

@@ -32,22 +32,23 @@ class FactsStore:
         self._subagents = _Rows(SubAgent, SubAgentFacts, "subagents", "doing", self._facts)
 
     def of(self, turn: Turn) -> TurnFacts:
-        if turn.pk not in self._facts:
-            self._facts[turn.pk] = TurnFacts(turn.record)
+        facts = self._facts.get(turn.id)
+        if facts is None:
+            facts = self._facts[turn.id] = TurnFacts(turn.record)
             if not turn.record.tool_calls:
                 self._calls.complete.add(turn.pk)
             if not turn.record.has_subagent_rows:
                 self._subagents.complete.add(turn.pk)
-        return self._facts[turn.pk]
+        return facts
 
     def load_named(self, named: Sequence[tuple[Turn, events.Event]]) -> None:
         """Load the calls and sub-agents that these events name, and whoever those belong to."""
         calls, subagents = [], []
         for turn, event in named:
             self.of(turn)
-            if call := getattr(event, "call", ""):
+            if call := event.key_of("call"):
                 calls.append((turn.pk, call))
-            subagents += [(turn.pk, key) for name in ("subagent", "parent") if (key := getattr(event, name, ""))]
+            subagents += [(turn.pk, key) for name in ("subagent", "parent") if (key := event.key_of(name))]
         subagents += [(pk, call.subagent) for pk, call in self._calls.load_keys(calls)]
         for _ in range(DEEPEST_NESTING):
             if not (found := self._subagents.load_keys(subagents)):

@@ -54,6 +54,19 @@ def fetch_values(model: type[models.Model], columns: tuple[str, ...], **conditio
     return _select(model, columns, f"{_table(model)} t WHERE {' AND '.join(clauses)}", params)
 
 
+def matching(rows: Iterable[M], **conditions: object) -> list[M]:
+    """Those of these rows in memory that `fetch` would find. It is quickest with the rarest condition first."""
+    found = list(rows)
+    for column, value in conditions.items():
+        if value is NOT_EMPTY:
+            found = [row for row in found if getattr(row, column)]
+        elif isinstance(value, set | list):
+            found = [row for row in found if getattr(row, column) in value]
+        else:
+            found = [row for row in found if getattr(row, column) == value]
+    return found
+
+
 def fetch_by_key(model: type[models.Model], columns: tuple[str, ...], keys: Sequence[tuple[int, str]]) -> list[Row]:
     """The rows that have these pairs of `turn_id` and `key`."""
     rows: list[Row] = []

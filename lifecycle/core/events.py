@@ -72,6 +72,11 @@ class BaseEvent(Schema):
     at: Moment | None = None
     conversation: OptionalKey = ""
 
+    def key_of(self, field: str) -> str:
+        """The turn, call or sub-agent that it names, or nothing. `getattr` is slow for a field that a model lacks."""
+        key: str = self.__dict__.get(field, "")
+        return key
+
 
 class TurnEvent(BaseEvent):
     turn: Key

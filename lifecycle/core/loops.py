@@ -44,6 +44,10 @@ def apply(facts: TurnFacts, event: events.ToolStarted | events.ToolFinished, loo
     if call.started_at is None:
         return  # its start will say whose it is
     actor: Actor = facts.subagents[call.subagent] if call.subagent else facts.record
+    if isinstance(event, events.ToolFinished) and all(
+        weight != Weight.IF_IT_FAILS for *_, weight in actor.recent_calls
+    ):
+        return  # no call is waiting to learn whether it counts
     recent = {each.key: each for each in map(RecentCall._make, actor.recent_calls)}
     if isinstance(event, events.ToolStarted):
         recent[key] = RecentCall(call.started_at.timestamp(), key, *_identify(event))
@@ -105,6 +109,8 @@ def _relevant(calls: Sequence[RecentCall]) -> Sequence[RecentCall]:
 
 def _loop_in(calls: Sequence[RecentCall], loop_calls: int) -> Loop | None:
     """The shortest cycle that enough of the latest calls repeat."""
+    if len(calls) < loop_calls:
+        return None
     newest_first = calls[::-1]
     for cycle in range(1, LONGEST_CYCLE + 1):
         counted = 0

@@ -94,7 +94,7 @@ def _make_good_earlier_losses(ledger: Ledger, arrived: Delivery) -> None:
         if earlier.phase not in (Phase.DELIVERED, Phase.WITHHELD) and not earlier.holder and arrived.message_ids:
             take_step(ledger, earlier, Step(Trigger.ARRIVED, "", tuple(arrived.message_ids), len(earlier.text)))
     same = {name: getattr(arrived, name) for name in ("digest", "channel", "platform", "thread", "agent")}
-    for earlier in ledger.find_deliveries(news=sql.NOT_EMPTY, **same):
+    for earlier in ledger.find_deliveries(**same, news=sql.NOT_EMPTY):
         if earlier.news != News.PROACTIVE:
             _mark(ledger, earlier, News.DELIVERED)
 

@@ -40,7 +40,7 @@ class Intake:
             health.hear(ledger, [event for event in fresh if isinstance(event, events.Heartbeat)])
         keys.open_missing(fresh)
         names.learn(ledger, fresh)
-        ledger.facts.load_named([(turn, event) for event in fresh if (turn := keys.get(getattr(event, "turn", "")))])
+        ledger.facts.load_named([(turn, event) for event in fresh if (turn := keys.get(event.key_of("turn")))])
         rows = [self._record_one(event, self._resolve(event, keys)) for event in fresh]
         sql.insert_values(Event, ("source_id", "key", "turn_id", "type", "at", "data"), rows)
         sql.insert_values(Message, ("turn_id", "key", "sender", "sender_name", "text", "heard_at"), self._messages)
@@ -61,7 +61,7 @@ class Intake:
         self._reach.expect(chat for chat in [*named, *homes.values()] if chat)
         kept = []
         for event, chat in zip(fresh, named, strict=True):
-            key = getattr(event, "turn", "")
+            key = event.key_of("turn")
             if not (self._reach.covers(chat) and self._reach.covers(homes.get(key))):
                 if self._skip_barred:
                     continue
@@ -81,7 +81,7 @@ class Intake:
                 turn = keys.start_afresh(turn, event)
         elif isinstance(event, events.Outgoing) and event.turn:
             turn = keys.for_reply(event)
-        elif found := keys.get(getattr(event, "turn", "")):
+        elif found := keys.get(event.key_of("turn")):
             turn = found
         else:
             return None
@@ -111,7 +111,7 @@ class Intake:
             replies.record(ledger, turn, event)
             if is_silence(event.text):
                 data["silent"] = True
-        turn_id = turn.pk if turn else None
+        turn_id = turn.id if turn else None
         return ledger.source_id, event.id, turn_id, event.type, event.at or now, to_json(data).decode()
 
     def _record_on_turn(self, turn: Turn, event: events.Event, line: str) -> None:

@@ -82,10 +82,10 @@ class Ledger:
         return self.keep_turns(turns)
 
     def find_deliveries(self, **conditions: object) -> list[Delivery]:
-        """This source's deliveries that match, as in `sql.fetch`, oldest first."""
-        self.save_deliveries()
-        found = sql.fetch(Delivery, source_id=self.source_id, **conditions)
-        return self.deliveries.keep(sorted(found, key=lambda delivery: delivery.pk))
+        """This source's deliveries that match as they now stand, as in `sql.fetch`, oldest first."""
+        self.deliveries.keep(sql.fetch(Delivery, source_id=self.source_id, **conditions))
+        stored = sorted(sql.matching(self.deliveries, **conditions), key=lambda delivery: delivery.pk)
+        return stored + sql.matching(self._new_deliveries, **conditions)
 
     def add_delivery(self, text: str, **fields: Any) -> Delivery:
         delivery = Delivery(source_id=self.source_id, created_at=self.now, **fields)
@@ -98,8 +98,12 @@ class Ledger:
         self._new_texts.append(delivery)
 
     def remove_delivery(self, delivery: Delivery) -> None:
-        self.save_deliveries()
         self._activity = [(item, about) for item, about in self._activity if about is not delivery]
+        self._new_texts = [other for other in self._new_texts if other is not delivery]
+        if delivery.pk is None:
+            self._new_deliveries.remove(delivery)
+            return
+        self.save_deliveries()
         self._delivery_changed(delivery)
         self.deliveries.delete(delivery)
 

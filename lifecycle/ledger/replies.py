@@ -153,11 +153,11 @@ def _reported_before(ledger: Ledger, turn: Turn | None, report: events.ReplyRepo
         return None
     address, chat = _address(turn, report), _destination(turn, report)
     places = {("", "", ""), chat.place if chat else ("", "", "")}
-    wanted: dict[str, object] = {"turn_id": address["turn_id"], "channel": {channel for _, channel, _ in places}}
-    wanted |= {"key": report.reply} if report.reply else {"digest": digest_of(report.wording), "kind": report.kind}
+    same = {"key": report.reply} if report.reply else {"digest": digest_of(report.wording), "kind": report.kind}
+    here = {"turn_id": address["turn_id"], "channel": {channel for _, channel, _ in places}}
     candidates = [
         row
-        for row in ledger.find_deliveries(reported=sql.NOT_EMPTY, **wanted)
+        for row in ledger.find_deliveries(**same, **here, reported=sql.NOT_EMPTY)
         if row.place in places and (row.agent == address["agent"] or not (row.agent and address["agent"]))
     ]
     if not report.reply:

@@ -31,41 +31,45 @@ def watch(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
     """Act on the sub-agents that have gone quiet or will never report, and return when to look again."""
     facts = ledger.facts.of(turn)
     while True:
-        deadlines = {each.key: _deadline(ledger, turn, each, judged) for each in facts.running_subagents}
+        excused = turn.record.interrupted or facts.waiting == Reason.APPROVAL  # its silence has a known cause
+        deadlines = {each.key: _deadline(ledger, turn, each, judged, excused) for each in facts.running_subagents}
         late = [facts.subagents[key] for key, deadline in deadlines.items() if deadline <= ledger.now]
         if not late:
             return earliest(*deadlines.values())
+        others_are_working = _is_far_from_stalling(ledger, turn)
         for subagent in late:
             if judged.state not in OPEN or ledger.now >= verdict.abandon_deadline(turn.record, subagent):
                 _give_up_on(ledger, turn, subagent)
             else:
-                _mark_quiet(ledger, turn, subagent)
+                subagent.quiet = True
+                if others_are_working:  # or else the news that the whole turn has stalled says enough
+                    _announce_quiet(ledger, turn, subagent)
         ledger.save_facts()
         ledger.facts.load_quietest(turn, AT_ONCE)
 
 
-def _deadline(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, judged: Verdict) -> datetime:
+def _deadline(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, judged: Verdict, excused: bool) -> datetime:
     if judged.reason in (Reason.INTERRUPTED, Reason.ABANDONED):
         return ledger.now
     quiet_at = verdict.quiet_deadline(turn.record, subagent, ledger.settings(turn))
     if judged.state not in OPEN:  # nobody is waiting for it any more
         return quiet_at
     abandon_at = verdict.abandon_deadline(turn.record, subagent)
-    silence_is_explained = turn.record.interrupted or ledger.facts.of(turn).waiting == Reason.APPROVAL
-    if silence_is_explained:
+    if excused:
         return max(abandon_at, judged.due or abandon_at)
     return abandon_at if subagent.quiet else min(quiet_at, abandon_at)
 
 
-def _mark_quiet(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:
+def _is_far_from_stalling(ledger: Ledger, turn: Turn) -> bool:
     settings = ledger.settings(turn)
-    whole_turn = verdict.stall_deadline(ledger.facts.of(turn), settings)
-    subagent.quiet = True
-    # If the whole turn is about to stall, that news says enough.
-    if whole_turn and whole_turn - ledger.now >= timedelta(seconds=settings.stall_seconds / 2):
-        headline = "A sub-agent has gone quiet"
-        ledger.add_activity(ActivityKind.SUBAGENT_STALLED, headline, subagent.task or "", turn=turn)
-        turn_incidents.subagent_stalled(ledger, turn, subagent, f"{headline}.")
+    stall = verdict.stall_deadline(ledger.facts.of(turn), settings)
+    return stall is not None and stall - ledger.now >= timedelta(seconds=settings.stall_seconds / 2)
+
+
+def _announce_quiet(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:
+    headline = "A sub-agent has gone quiet"
+    ledger.add_activity(ActivityKind.SUBAGENT_STALLED, headline, subagent.task or "", turn=turn)
+    turn_incidents.subagent_stalled(ledger, turn, subagent, f"{headline}.")
 
 
 def _give_up_on(ledger: Ledger, turn: Turn, subagent: SubAgentFacts) -> None:

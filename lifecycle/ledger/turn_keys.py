@@ -18,7 +18,7 @@ _LONGEST_STEM = 200
 class TurnKeys:
     def __init__(self, ledger: Ledger, batch: Sequence[events.Event]) -> None:
         self._ledger = ledger
-        keys = {key for event in batch if (key := getattr(event, "turn", ""))}
+        keys = {key for event in batch if (key := event.key_of("turn"))}
         self._turns = {turn.key: turn for turn in ledger.find_turns(key=keys)}
 
     def get(self, key: str) -> Turn | None:
@@ -28,7 +28,7 @@ class TurnKeys:
         """Any event can be the first that we hear of its turn."""
         first_at = {}
         for event in batch:
-            key = getattr(event, "turn", "")
+            key = event.key_of("turn")
             if key and key not in self._turns and key not in first_at:
                 first_at[key] = event.at or self._ledger.now
         self._turns.update({turn.key: turn for turn in self._ledger.add_turns(first_at)})
