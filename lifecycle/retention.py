@@ -10,7 +10,18 @@ from lifecycle import db, ledger
 from lifecycle.core.delivery import SETTLED
 from lifecycle.core.note import MOST_ITEMS
 from lifecycle.core.states import OPEN
-from lifecycle.models import Activity, Delivery, Event, Incident, Job, TranslatorState, Turn
+from lifecycle.models import (
+    Activity,
+    DailyUsage,
+    Delivery,
+    Event,
+    Incident,
+    Job,
+    ModelCall,
+    RunStep,
+    TranslatorState,
+    Turn,
+)
 from lifecycle.models.jobs import past_runs
 
 ROWS_AT_ONCE = 500
@@ -35,6 +46,9 @@ def prune_some(now: datetime, keep: timedelta) -> int:
         (Activity.objects.filter(turn=None, at__lt=cutoff), "source"),
         (past_runs().filter(at__lt=cutoff), "job__source"),
         (Incident.objects.filter(resolved_at__lt=cutoff, opened_at__lt=cutoff), "source"),
+        (RunStep.objects.filter(run=None, at__lt=cutoff), "job__source"),
+        (ModelCall.objects.filter(job__isnull=False, run=None, at__lt=cutoff), "job__source"),
+        (DailyUsage.objects.filter(day__lt=cutoff.date()), "source"),
         (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
         (TranslatorState.objects.filter(updated_at__lt=cutoff), "source"),
     ]

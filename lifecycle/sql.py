@@ -29,13 +29,13 @@ def columns_of(model: type[models.Model]) -> tuple[str, ...]:
     return tuple(field.attname for field in model._meta.fields)
 
 
-def fetch(model: type[M], **conditions: object) -> list[M]:
+def fetch(model: type[M], /, **conditions: object) -> list[M]:
     """Like `filter`, by column. A set or a list means any of its members, and None means null."""
     columns = columns_of(model)
     return [model.from_db(DEFAULT_DB_ALIAS, columns, row) for row in fetch_values(model, columns, **conditions)]
 
 
-def fetch_values(model: type[models.Model], columns: tuple[str, ...], **conditions: object) -> list[Row]:
+def fetch_values(model: type[models.Model], columns: tuple[str, ...], /, **conditions: object) -> list[Row]:
     """`fetch`, for some columns only."""
     clauses, params = [], list[object]()
     for column, value in conditions.items():

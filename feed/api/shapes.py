@@ -161,14 +161,18 @@ class Run(Shape):
     id: int
     state: JobState = Field(description="How the work went.")
     delivery: Literal["delivered", "failed", "unknown"] | None = Field(description="What became of its message.")
+    delivery_error: str
     summary: str
+    tool_calls: int
+    failed_tool_calls: int
+    usage: UsageTotals
     at: datetime = Field(description="Its start; failing that, its end or the time it was due.")
     started_at: datetime | None
     finished_at: datetime | None
 
     @classmethod
     def of(cls, row: models.JobRun) -> Self:
-        return cls.read(row, delivery=row.delivery or None)
+        return cls.read(row, delivery=row.delivery or None, usage=UsageTotals.read(row))
 
 
 class Job(Shape):

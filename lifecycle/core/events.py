@@ -249,15 +249,37 @@ class JobFinished(JobEvent):
         "", description="What became of the run's message, if it had one. `delivered` needs `message`."
     )
     message: OptionalKey = ""
+    delivery_error: Paragraph = Field("", description="Why the run's message did not arrive.")
 
 
-class Usage(BaseEvent):
-    """One call to a model. It is an account of the past, and so no sign of life."""
+class JobStepStarted(JobEvent):
+    """A run calls a tool or, with `task`, starts a sub-agent."""
 
-    type: Literal["usage"]
-    turn: OptionalKey = ""
-    job: OptionalKey = ""
-    subagent: OptionalKey = ""
+    type: Literal["job.step.started"]
+    step: Key = Field(description="Unique within the job.")
+    name: Line = ""
+    title: Line = ""
+    args: Any = Field(None, exclude=True, repr=False, description="Summarised on arrival, never stored.")
+    task: Paragraph = ""
+    subagent: OptionalKey = Field("", description="The `step` of the sub-agent that takes this one.")
+
+    @model_validator(mode="after")
+    def _says_what_it_is(self) -> Self:
+        if bool(self.name) == bool(self.task):
+            raise ValueError("give either a tool's name or a sub-agent's task")
+        return self
+
+
+class JobStepFinished(JobEvent):
+    type: Literal["job.step.finished"]
+    step: Key
+    ok: bool
+    detail: Paragraph = Field("", description="A tool's error, or a sub-agent's summary.")
+
+
+class TokensUsed(Schema):
+    """What one call to a model used."""
+
     model: Annotated[Key, AfterValidator(lambda name: redacted_excerpt(name, 255))]
     provider: OptionalKey = ""
     input_tokens: Tokens = Field(description="With those read from the cache and written to it.")
@@ -268,10 +290,23 @@ class Usage(BaseEvent):
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
-        if bool(self.turn) == bool(self.job):
-            raise ValueError("give either turn or job")
         if self.cache_read_tokens + self.cache_write_tokens > self.input_tokens:
             raise ValueError("input_tokens must include cache_read_tokens and cache_write_tokens")
+        return self
+
+
+class Usage(TokensUsed, BaseEvent):
+    """One call to a model. It is an account of the past, and so no sign of life."""
+
+    type: Literal["usage"]
+    turn: OptionalKey = ""
+    job: OptionalKey = ""
+    subagent: OptionalKey = ""
+
+    @model_validator(mode="after")
+    def _has_one_owner(self) -> Self:
+        if bool(self.turn) == bool(self.job):
+            raise ValueError("give either turn or job")
         return self
 
 
@@ -299,6 +334,8 @@ Event = Annotated[
     | JobRemoved
     | JobStarted
     | JobFinished
+    | JobStepStarted
+    | JobStepFinished
     | Usage
     | Heartbeat,
     Field(discriminator="type"),

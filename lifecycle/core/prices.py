@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from lifecycle.core.events import Usage
+from lifecycle.core.events import TokensUsed
 
 # These run on the operator's own machines, where a hosted model of the same name says nothing of the price.
 _SELF_HOSTED = {"ollama", "lmstudio", "lm-studio", "vllm", "sglang", "llamacpp", "llama-cpp", "llama.cpp", "local"}
 
 
-def cost_of(usage: Usage, at: datetime) -> float | None:
+def cost_of(usage: TokensUsed, at: datetime) -> float | None:
     """The call's cost in dollars: the sender's own figure, or else the list price. None if the model has none."""
     if usage.cost is not None:
         return usage.cost

@@ -10,7 +10,7 @@ from lifecycle.core import events, folding, loops, tools
 from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.states import ActivityKind
 from lifecycle.core.text import clip, is_silence
-from lifecycle.ledger import health, jobs, names, replies, subagents, usage
+from lifecycle.ledger import health, jobs, names, replies, run_steps, subagents, usage
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.ledger.turn_keys import TurnKeys
 from lifecycle.models import Event, Message, Token, Turn
@@ -30,6 +30,7 @@ class Intake:
     def __init__(self, ledger: Ledger, reach: Reach, *, skip_barred: bool) -> None:
         self._ledger, self._reach, self._skip_barred = ledger, reach, skip_barred
         self._messages: list[sql.Row] = []
+        self._meter = usage.Meter(ledger)
 
     def record(self, batch: Sequence[events.Event]) -> Tally:
         ledger, fresh = self._ledger, self._without_repeats(batch)
@@ -44,6 +45,7 @@ class Intake:
         rows = [self._record_one(event, self._resolve(event, keys)) for event in fresh]
         sql.insert_values(Event, ("source_id", "key", "turn_id", "type", "at", "data"), rows)
         sql.insert_values(Message, ("turn_id", "key", "sender", "sender_name", "text", "heard_at"), self._messages)
+        self._meter.save()
         return Tally(len(fresh), duplicates)
 
     def _without_repeats(self, batch: Sequence[events.Event]) -> list[events.Event]:
@@ -98,10 +100,12 @@ class Intake:
         """Apply one event, and return its row."""
         ledger, now = self._ledger, self._ledger.tick()
         data = event.model_dump(exclude=_OWN_COLUMNS, exclude_defaults=True)
-        if isinstance(event, events.JobEvent):
+        if isinstance(event, events.JobStepStarted | events.JobStepFinished):
+            run_steps.record(ledger, jobs.named(ledger, event.job), event)
+        elif isinstance(event, events.JobEvent):
             jobs.record(ledger, event)
         elif isinstance(event, events.Usage):
-            usage.record(ledger, turn, event)
+            self._meter.record(turn, event)
         elif turn and not isinstance(event, events.Heartbeat):
             if isinstance(event, events.ToolStarted):
                 shown = turn.is_asked and ledger.settings(turn).command_text
@@ -137,6 +141,7 @@ class Intake:
         if asked_at is None:
             turn.agent = request.agent or turn.agent or DEFAULT_AGENT
             ledger.add_activity(ActivityKind.TURN_STARTED, "Task started", request.text, turn=turn)
+            self._meter.note_request(turn)
         if asked_at is None or (request.at and request.at < asked_at):
             turn.request = clip(request.text, REQUEST_KEPT)
         if request.chat and not turn.platform:

@@ -15,7 +15,7 @@ from django.db.models import Min, Q, QuerySet
 from lifecycle.core import events
 from lifecycle.core.states import ActivityKind, JobState
 from lifecycle.core.text import duration
-from lifecycle.ledger import job_incidents
+from lifecycle.ledger import job_incidents, run_steps
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Job, JobRun
 
@@ -33,7 +33,7 @@ _LATE_START_REPORT = timedelta(seconds=2)
 
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
-    job = _job(ledger, event.job)
+    job = named(ledger, event.job)
     at = event.at or ledger.now
     if isinstance(event, events.JobStarted):
         _start(ledger, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
@@ -86,12 +86,8 @@ def excuse_silence(ledger: Ledger) -> None:
         job.save()
 
 
-def run_at(ledger: Ledger, key: str, at: datetime) -> JobRun | None:
-    """The job's run that was the latest at this time."""
-    return _reported_runs(_job(ledger, key)).filter(at__lte=at).first()
-
-
-def _job(ledger: Ledger, key: str) -> Job:
+def named(ledger: Ledger, key: str) -> Job:
+    """The source's job with this key. Any event can be the first that we hear of it."""
     return Job.objects.get_or_create(source=ledger.source, key=key, defaults={"name": key})[0]
 
 
@@ -111,9 +107,11 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
     if following and following.started_at is None:  # its end arrived first
         following.at = following.started_at = min(at, following.at)
         following.save()
+        run_steps.adopt(job, following)
         _withdraw_misses(job, following)
         return
     run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, deadline=ledger.now + _run_limit(job))
+    run_steps.adopt(job, run)
     was_missed = _withdraw_misses(job, run)
     headline = f"{job.name} did start on time, and reported it late" if was_missed else f"{job.name} started"
     ledger.add_activity(ActivityKind.JOB_STARTED, headline, job=job)
@@ -125,12 +123,17 @@ def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -
     run.state, run.summary = JobState.OK if event.ok else JobState.FAILED, event.summary
     run.finished_at, run.deadline = at, None
     run.delivery = "unknown" if event.delivery == "delivered" and not event.message else event.delivery
+    run.delivery_error = event.delivery_error
     run.save()
+    if run.started_at is None:
+        run_steps.adopt(job, run)
     was_missed = _withdraw_misses(job, run)
     if event.ok:
         previous = job.runs.filter(at__lte=run.at).exclude(pk=run.pk).exclude(state=JobState.RUNNING).first()
         how = "recovered" if previous and previous.state != JobState.OK else "finished"
         lost = ", but its message was not delivered" if run.delivery == "failed" else ""
+        if run.every_tool_failed:
+            how = "finished with every tool call failing"
         ledger.add_activity(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
         if lost:
             job_incidents.message_lost(ledger, job)

@@ -2,15 +2,16 @@ from lifecycle.models.activity import Activity
 from lifecycle.models.counts import StateCount
 from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
 from lifecycle.models.incidents import Incident
-from lifecycle.models.jobs import Job, JobRun
+from lifecycle.models.jobs import Job, JobRun, RunStep
 from lifecycle.models.setup import Agent, Channel, Scope, ServiceHeartbeat, Source, Token, TranslatorState
 from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
-from lifecycle.models.usage import ModelCall
+from lifecycle.models.usage import DailyUsage, ModelCall
 
 __all__ = [
     "Activity",
     "Agent",
     "Channel",
+    "DailyUsage",
     "Delivery",
     "DeliveryAttempt",
     "DeliveryPart",
@@ -21,6 +22,7 @@ __all__ = [
     "JobRun",
     "Message",
     "ModelCall",
+    "RunStep",
     "Scope",
     "ServiceHeartbeat",
     "Source",

@@ -63,13 +63,17 @@ class UsageTotals(models.Model):
     class Meta:
         abstract = True
 
-    def add_usage(self, call: Used) -> None:
-        self.input_tokens += call.input_tokens
-        self.output_tokens += call.output_tokens
+    @property
+    def has_usage(self) -> bool:
+        return self.cost is not None or self.unpriced_calls > 0
+
+    def add_usage(self, call: Used, times: int = 1) -> None:
+        self.input_tokens += times * call.input_tokens
+        self.output_tokens += times * call.output_tokens
         if call.cost is None:
-            self.unpriced_calls += 1
+            self.unpriced_calls = max(0, self.unpriced_calls + times)
         else:
-            self.cost = round((self.cost or 0) + call.cost, 10)
+            self.cost = round((self.cost or 0) + times * call.cost, 10)
 
 
 class Leased(models.Model):

@@ -56,7 +56,10 @@ class JobRun(UsageTotals):
     job = models.ForeignKey(Job, models.CASCADE, related_name="runs", db_index=False)
     state = models.CharField(max_length=10, choices=choices(JobState))
     delivery = models.CharField(max_length=10, blank=True)
+    delivery_error = models.TextField(blank=True)
     summary = models.TextField(blank=True)
+    tool_calls = models.PositiveIntegerField(default=0)
+    failed_tool_calls = models.PositiveIntegerField(default=0)
     at = models.DateTimeField()  # its start; failing that, its end or the time it was due
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)  # null if it never reported its end
@@ -71,6 +74,32 @@ class JobRun(UsageTotals):
 
     def __str__(self) -> str:
         return f"Run {self.pk}"
+
+    @property
+    def every_tool_failed(self) -> bool:
+        return 0 < self.tool_calls == self.failed_tool_calls
+
+
+class RunStep(models.Model):
+    """A tool call or a sub-agent of a job's run."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="steps", db_index=False)
+    run = models.ForeignKey(JobRun, models.CASCADE, null=True, related_name="steps")  # null until it is reported
+    key = models.CharField(max_length=255)
+    kind = models.CharField(max_length=10, blank=True)  # "tool" or "subagent"; empty until its start arrives
+    line = models.TextField(blank=True)  # a call's summary, or a sub-agent's task
+    subagent = models.CharField(max_length=255, blank=True)  # the key of the step that took this one
+    at = models.DateTimeField()  # its start; failing that, its end
+    ended_at = models.DateTimeField(null=True)
+    ok = models.BooleanField(null=True)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["job", "key"], name="one_step_per_key"),)
+        indexes = (models.Index(fields=["job", "at"], name="steps_by_job"),)
+
+    def __str__(self) -> str:
+        return self.line or self.key
 
 
 def with_state(jobs: models.QuerySet[Job]) -> models.QuerySet[Any]:

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from lifecycle import clock, signals
+from lifecycle import clock, ledger, signals
+from lifecycle.core.events import TokensUsed
 from lifecycle.core.redaction import redacted_excerpt
+from lifecycle.ledger.usage import Meter
+from lifecycle.models import Turn
 from lifecycle.work.leases import Batch, Worker
 from narration.models import Narration
 from narration.narrator import checks, client, prompt, schedule
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 class ModelCall:
     model: client.UtilityModel
     work: prompt.Work
+    used: list[TokensUsed] = field(default_factory=list)  # filled in by the call
 
 
 class Narrating(Batch[Narration, ModelCall, str | Exception]):
@@ -31,6 +35,7 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
     def __init__(self, contexts: dict[int, DraftContext], now: datetime) -> None:
         self.contexts, self.now = contexts, now
         self.rows = [context.narration for context in contexts.values() if context.narration]
+        self.used: list[tuple[Turn, TokensUsed]] = []
 
     @classmethod
     @contextmanager
@@ -38,7 +43,9 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
         client.load_library()  # before the lock is taken, and not on the loop that sends the answers
         now = clock.now()
         with draft_contexts(ids, now) as contexts:
-            yield cls(contexts, now)
+            batch = cls(contexts, now)
+            yield batch
+        _record_usage(batch.used, now)  # afterwards, since a source's lock is never taken inside the drafts'
 
     def claim_due(self, rows: list[Narration]) -> dict[Narration, ModelCall]:
         claimed = {}
@@ -58,7 +65,7 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
     async def call(request: ModelCall) -> str | Exception:
         name = request.model.name
         try:
-            answer = await client.complete(request.model, prompt.messages(request.work))
+            answer = await client.complete(request.model, prompt.messages(request.work), used=request.used)
         except Exception as error:  # whatever a stranger's server does, the draft falls back to tool lines
             log.warning("The utility model %s failed: %s: %.300s", name, type(error).__name__, error)
             return error
@@ -70,6 +77,7 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
 
     def record_result(self, row: Narration, request: ModelCall, result: str | Exception) -> None:
         context = self.contexts[row.pk]
+        self.used += [(context.turn, used) for used in request.used]
         if isinstance(result, Exception):
             row.narrator.misses += 1
             row.narrator.problem = redacted_excerpt(str(result) or type(result).__name__, 300)
@@ -83,6 +91,16 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
         if not context.draft.holder:
             context.draft.due_at = self.now
         signals.announce(signals.Change(restyled={context.turn.pk}, narrated=True))
+
+
+def _record_usage(calls: list[tuple[Turn, TokensUsed]], now: datetime) -> None:
+    for source_id in {turn.source_id for turn, _ in calls}:
+        with ledger.writing(source_id, now) as writer:
+            meter = Meter(writer)
+            for turn, used in calls:
+                if turn.source_id == source_id:
+                    meter.record_narration(turn, used)
+            meter.save()
 
 
 narrator = Worker(Narrating)

@@ -1,6 +1,7 @@
 """Calls the utility model through OpenAI's chat API. Only a model that was named for the purpose is ever called."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ValidationError
 
 from lifecycle import environment
+from lifecycle.core.events import TokensUsed
 from lifecycle.core.settings import Settings
 from lifecycle.core.text import duration, one_line
 from lifecycle.work import proxies
@@ -96,6 +98,20 @@ class _Completion(BaseModel):
     error: _Error | str | None = None
 
 
+class _PromptDetails(BaseModel):
+    cached_tokens: int | None = None
+
+
+class _Tokens(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    prompt_tokens_details: _PromptDetails | None = None
+
+
+class _Metered(BaseModel):
+    usage: _Tokens
+
+
 @dataclass(frozen=True, slots=True)
 class UtilityModel:
     name: str
@@ -122,16 +138,25 @@ def choose(agent: "Agent | None", settings: Settings) -> UtilityModel | None:
     return UtilityModel(settings.utility_model) if settings.utility_model else None
 
 
-async def complete(model: UtilityModel, messages: list[Any], time_limit: timedelta = TIME_LIMIT) -> str:
-    """Return the model's whole answer, which may still hold reasoning. A failed request raises `ModelError`."""
+async def complete(
+    model: UtilityModel, messages: list[Any], time_limit: timedelta = TIME_LIMIT, used: list[TokensUsed] | None = None
+) -> str:
+    """Return the model's whole answer, which may still hold reasoning. A failed request raises `ModelError`.
+
+    The tokens that the server reports are added to `used`, even if the answer is of no use.
+    """
     client = model.client()
     options = _options(str(client.base_url), model.name)
     try:
         async with asyncio.timeout(time_limit.total_seconds()):
-            choice = _first_choice(await _post(client, model.name, messages, options))
+            body = await _post(client, model.name, messages, options)
     except TimeoutError:
         options.reasons = True
         raise UnfinishedError(f"it took more than {duration(time_limit)}") from None
+    if used is not None:
+        with contextlib.suppress(ValidationError):  # not every server counts tokens
+            used.append(_usage_in(body, model))
+    choice = _first_choice(body)
     text = choice.message.text
     if choice.finish_reason in ("length", "model_length"):
         if len(without_reasoning(text)) < PLAIN_TOKENS:  # so the tokens went on something else
@@ -177,6 +202,17 @@ def _first_choice(body: bytes) -> _Choice:
     if not completion.choices:
         raise ModelError("its answer is not a chat completion")
     return completion.choices[0]
+
+
+def _usage_in(body: bytes, model: UtilityModel) -> TokensUsed:
+    tokens = _Metered.model_validate_json(body).usage
+    return TokensUsed(
+        model=model.name,
+        provider=model.provider,
+        input_tokens=tokens.prompt_tokens,
+        output_tokens=tokens.completion_tokens,
+        cache_read_tokens=(tokens.prompt_tokens_details or _PromptDetails()).cached_tokens or 0,
+    )
 
 
 @cache

@@ -1,10 +1,12 @@
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from lifecycle import retention
 from lifecycle.core import events, prices
+from lifecycle.models import DailyUsage, ModelCall, RunStep
 
 SONNET = {"model": "claude-sonnet-4-5", "input_tokens": 1000, "cache_read_tokens": 900, "output_tokens": 100}
 
@@ -74,3 +76,44 @@ def test_usage_that_does_not_add_up_is_refused(world, fields, complaint):
     )
     assert response.status_code == 400
     assert complaint in response.text
+
+
+def days(*fields):
+    return sorted(DailyUsage.objects.values_list(*fields, "input_tokens", "cost"), key=repr)
+
+
+def test_a_day_sums_the_calls_of_one_asker(world):
+    channel = world.channel()
+    for sender in ("ann", "ann", "bo"):
+        world.ask(channel=channel, fields={"sender": sender}).send("usage", **SONNET)
+    assert days("channel", "sender") == [(channel, "ann", 2000, 0.00414), (channel, "bo", 1000, 0.00207)]
+
+
+@pytest.mark.parametrize("one_batch", [False, True])
+def test_usage_that_comes_before_its_request_is_the_askers_too(world, one_batch):
+    used = {"type": "usage", "turn": "t", **SONNET}
+    request = {"type": "message.received", "turn": "t", "text": "Hi", "sender": "ann"}
+    if one_batch:
+        world.send(used, request)
+    else:
+        world.send(used)
+        assert days("agent", "sender") == [(None, "", 1000, 0.00207)]
+        world.send(request)
+    assert days("agent", "sender") == [("main", "ann", 1000, 0.00207)]
+
+
+def test_narration_counts_towards_the_day_and_not_the_agents_usage(world):
+    turn = world.ask(agent="narrated")
+    turn.tool(title="Open the file")
+    world.wait(3)
+    assert days("model", "is_narration") == [("utility", True, 100 * len(turn.narrations()), None)]
+    assert turn.status()["usage"]["input_tokens"] == 0
+
+
+def test_old_usage_is_deleted(world):
+    world.send(
+        {"type": "usage", "job": "j", **SONNET}, {"type": "job.step.finished", "job": "j", "step": "1", "ok": True}
+    )
+    while retention.prune_some(world.clock.now() + timedelta(days=32), timedelta(days=30)):
+        pass
+    assert [model.objects.count() for model in (DailyUsage, ModelCall, RunStep)] == [0, 0, 0]
