@@ -143,6 +143,8 @@ class Waiting(TurnEvent):
     type: Literal["waiting"]
     on: Literal["approval", "retry", "queue", "compaction"]
     subagent: OptionalKey = Field("", description="The sub-agent that waits. By default, the main agent does.")
+    call: OptionalKey = Field("", description="The call that needs approval. By default, the only one that is running.")
+    expires_at: Moment | None = Field(None, description="When the request for approval lapses.")
 
 
 class WaitEnded(TurnEvent):

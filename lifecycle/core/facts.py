@@ -49,6 +49,8 @@ class Actor:
     worked_at: datetime | None = None  # the latest start or end of its own work
     waiting_on: str = ""
     waiting_at: datetime | None = None
+    waiting_call: str = ""
+    waiting_until: datetime | None = None
     running_calls: int = 0
     recent_calls: list[tuple[float, str, str, str]] = field(default_factory=list)  # each a `loops.RecentCall`
 

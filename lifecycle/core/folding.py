@@ -36,7 +36,7 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
         case events.TurnAlive():
             speaker = event.subagent
         case events.Waiting():
-            _wait(_actor(facts, event.subagent, at, now), event.on, at)
+            _wait(_actor(facts, event.subagent, at, now), event, at)
             speaker = event.subagent
         case events.WaitEnded():
             _note_work(_actor(facts, event.subagent, at, now), at)
@@ -135,9 +135,10 @@ def _finish(facts: TurnFacts, event: events.TurnFinished, at: datetime, now: dat
     _abandon_calls_of(facts, MAIN, at)
 
 
-def _wait(actor: Actor, on: str, at: datetime) -> None:
-    if actor.waiting_at is None or (at, on) > (actor.waiting_at, actor.waiting_on):
-        actor.waiting_at, actor.waiting_on = at, on
+def _wait(actor: Actor, event: events.Waiting, at: datetime) -> None:
+    if actor.waiting_at is None or (at, event.on) > (actor.waiting_at, actor.waiting_on):
+        actor.waiting_at, actor.waiting_on = at, event.on
+        actor.waiting_call, actor.waiting_until = event.call, event.expires_at
 
 
 def _note_work(actor: Actor, at: datetime) -> None:

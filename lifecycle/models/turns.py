@@ -149,6 +149,8 @@ class SubAgent(models.Model):
     worked_at = models.DateTimeField(null=True)
     waiting_on = models.CharField(max_length=10, blank=True)
     waiting_at = models.DateTimeField(null=True)
+    waiting_call = models.CharField(max_length=255, blank=True)
+    waiting_until = models.DateTimeField(null=True)
     running_calls = models.PositiveIntegerField(default=0)
     recent_calls = models.JSONField(default=list)
 

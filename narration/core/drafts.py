@@ -1,12 +1,13 @@
 """What a turn's draft should say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from itertools import groupby
 
 from lifecycle.core import wording
-from lifecycle.core.facts import CALLS_SHOWN, SUBAGENTS_SHOWN, CallFacts, SubAgentFacts, TurnFacts
+from lifecycle.core.facts import CALLS_SHOWN, SUBAGENTS_SHOWN, Actor, CallFacts, SubAgentFacts, TurnFacts
+from lifecycle.core.folding import MAIN
 from lifecycle.core.settings import Settings
 from lifecycle.core.states import OPEN, TROUBLED, DeliveryState, Reason, SubAgentState, ToolCallState, TurnState
 from lifecycle.core.text import duration, one_line
@@ -15,7 +16,9 @@ from narration.core.markup import escape
 APPEARS_AFTER = timedelta(seconds=1.5)
 SLOW_CALL = timedelta(seconds=30)
 TOOL_LINES = 5
+MINUTE = timedelta(minutes=1)
 
+_AGE = "Working for over "
 _CALL_ENDINGS: dict[str, str] = {ToolCallState.FAILED: " (failed)", ToolCallState.DENIED: " (denied)"}
 
 
@@ -32,10 +35,16 @@ class Wanted:
     gist: str = ""  # a change here is shown at once
     detail: str = ""  # a change here can wait
     changes_at: datetime | None = None
+    age: str = ""  # a change here is worth no edit, and only goes along with one
 
     @property
     def text(self) -> str:
-        return "\n".join(filter(None, [self.gist, self.detail]))
+        return "\n".join(filter(None, [self.gist, self.detail, self.age]))
+
+    def is_met_by(self, shown: str) -> bool:
+        """Whether the draft says all this already, apart from its age."""
+        ageless, (start, _, last_line) = replace(self, age="").text, shown.rpartition("\n")
+        return shown == ageless or (start == ageless and last_line.startswith(_AGE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +110,26 @@ def subagent_lines(facts: TurnFacts) -> list[str]:
     ]
 
 
+def approval_lines(facts: TurnFacts) -> list[str]:
+    """What the first wait for approval is about and when it lapses, as far as that is known."""
+    actors: dict[str, Actor] = {key: each for key, each in facts.subagents.items() if each.waiting == Reason.APPROVAL}
+    if facts.record.waiting == Reason.APPROVAL:
+        actors = {MAIN: facts.record}
+    if not actors:
+        return []
+    owner, actor = min(actors.items(), key=lambda pair: pair[0])
+    calls = calls_in_order(facts)
+    if actor.waiting_call:
+        asked = [call for call in calls if call.key == actor.waiting_call]
+    else:
+        asked = [call for call in calls if call.is_running and call.subagent == owner and actor.running_calls == 1]
+    lines = [f"To approve: {call.line}" for call in asked]
+    if until := actor.waiting_until:
+        is_soon = actor.waiting_at is not None and until - actor.waiting_at < timedelta(hours=12)
+        lines.append(f"The request expires at {until:%H:%M} UTC{'' if is_soon else f' on {until:%Y-%m-%d}'}.")
+    return lines
+
+
 def _subagent_line(subagent: SubAgentFacts) -> str:
     line = f"↳ {one_line(subagent.task or 'A sub-agent', 70)}"
     if subagent.state == SubAgentState.COMPLETED:
@@ -116,7 +145,7 @@ def calls_in_order(facts: TurnFacts) -> list[CallFacts]:
     return [call for _, call in sorted(shown, key=lambda pair: pair[0])]
 
 
-def _longest_running(facts: TurnFacts) -> CallFacts | None:
+def longest_running(facts: TurnFacts) -> CallFacts | None:
     return next((call for call in calls_in_order(facts) if call.is_running), None)
 
 
@@ -137,7 +166,7 @@ def _failed_steps(facts: TurnFacts) -> list[str]:
 
 def _last_step(facts: TurnFacts) -> str:
     """A call that hangs says more than a later one that finished."""
-    if hanging := _longest_running(facts):
+    if hanging := longest_running(facts):
         return f"Last step: {hanging.line}"
     lines = tool_lines(facts)
     return f"Last step: {lines[-1]}" if lines and not facts.record.subagents else ""
@@ -148,7 +177,8 @@ def _working(turn: TurnSnapshot, explanation: str, now: datetime) -> Wanted:
     slow, slow_changes_at = _slow_call(facts, now) if not explanation else ("", None)
     status = explanation or turn.narration
     failed = _failed_steps(facts) if turn.narration and not explanation else []  # the model is not told of these
-    gist = _lines(turn.settings.label, status, *failed, *subagent_lines(facts))
+    asked = approval_lines(facts) if turn.reason == Reason.APPROVAL else []
+    gist = _lines(turn.settings.label, status, *asked, *failed, *subagent_lines(facts))
     detail = _lines(slow) if status else _lines(*_steps(facts), slow)
     if not (gist or detail):
         detail = "Working…"
@@ -156,20 +186,25 @@ def _working(turn: TurnSnapshot, explanation: str, now: datetime) -> Wanted:
         return Wanted(Presence.KEPT, gist, detail)
     if now < (appears_at := facts.record.first_heard + APPEARS_AFTER):
         return Wanted(Presence.KEPT, gist, detail, appears_at)
-    return Wanted(Presence.SHOWN, gist, detail, slow_changes_at)
+    return Wanted(Presence.SHOWN, gist, detail, slow_changes_at, "" if explanation else _age(facts, now))
+
+
+def _age(facts: TurnFacts, now: datetime) -> str:
+    """In words that stay true for as long as no edit replaces them."""
+    whole_minutes = (now - facts.record.first_heard) // MINUTE
+    return f"{_AGE}{duration(whole_minutes * MINUTE)}" if whole_minutes > 0 else ""
 
 
 def _slow_call(facts: TurnFacts, now: datetime) -> tuple[str, datetime | None]:
     """A line for the call that has run longest, and when it next changes."""
-    call = _longest_running(facts)
+    call = longest_running(facts)
     if call is None or call.start_heard is None:
         return "", None
     if now - call.start_heard < SLOW_CALL:
         return "", call.start_heard + SLOW_CALL
-    minute = timedelta(minutes=1)
-    whole_minutes = (now - call.start_heard) // minute * minute
+    whole_minutes = (now - call.start_heard) // MINUTE * MINUTE
     line = f"Still running after {duration(whole_minutes or SLOW_CALL)}: {call.line}"
-    return line, call.start_heard + whole_minutes + minute
+    return line, call.start_heard + whole_minutes + MINUTE
 
 
 def _lines(*lines: str) -> str:

@@ -198,7 +198,7 @@ def _draft_steps(
             yield delete
         elif chat.text != stub:
             yield Step(Call.EDIT, chat.message, stub)
-    elif wanted.presence != Presence.FROZEN and wanted.text != chat.text:
+    elif wanted.presence != Presence.FROZEN and not wanted.is_met_by(chat.text):
         # A long turn's tool lines are worth fewer and fewer edits.
         rest = timedelta(seconds=min(5 + chat.edits / 2, 10) if wanted.gist == chat.gist else 0)
         yield Step(Call.EDIT, chat.message, wanted.text, wanted.gist, (chat.edited_at or now - rest) + rest)
