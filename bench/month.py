@@ -51,6 +51,14 @@ def stretch(copies):
                 f"INSERT INTO lifecycle_deliverytext (delivery_id, text) SELECT delivery_id + {copy * deliveries}, "
                 f"text FROM lifecycle_deliverytext WHERE delivery_id <= {deliveries}"
             )
+        cursor.execute("SELECT MAX(id) FROM lifecycle_searchentry")
+        [entries] = cursor.fetchone()
+        for copy in range(1, copies):  # each copy gets a word of its own, as real texts have rare ones
+            cursor.execute(
+                f"INSERT INTO lifecycle_searchentry (turn_id, delivery_id, words) SELECT turn_id + {copy * turns}, "
+                f"delivery_id + {copy * deliveries}, words || 'copy{copy} ' FROM lifecycle_searchentry "
+                f"WHERE id <= {entries} ORDER BY id"
+            )
         StateCount.objects.update(count=F("count") * copies)
         Turn.objects.filter(needs_reconcile=True).update(needs_reconcile=False)
     if connection.vendor == "postgresql":

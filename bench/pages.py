@@ -20,6 +20,7 @@ def one_turn(number, at, dice):
     chat = {"platform": "discord", "channel": f"room-{number % 25}", "name": f"#room-{number % 25}"}
     *events, reply, finish = turn_events(20, chat, message=key(), agent=f"agent-{number % 3}")
     events[0]["text"] = f"Please check the notes on release {number}, and tell me what is still left to do"
+    events[0].update(sender=f"person-{number % 20}", sender_name=f"Person {number % 20}")
     for event in events:
         if event["type"] == "tool.finished" and dice.random() < 0.03:
             event.update(ok=False, error="It timed out.")
@@ -77,6 +78,7 @@ def until_shown(product, client, path, turn):
 def measure(product):
     admin, limited = browser(product), browser(product, "limited")
     long_turn, usual_turn = product.get("/turns")["results"][0]["id"], TURNS * COPIES // 2 + 4
+    middle = (datetime.now(UTC) - timedelta(days=15)).date()
     pages = {
         "Now": "/",
         "Turn": f"/turns/{usual_turn}",
@@ -84,6 +86,12 @@ def measure(product):
         "History": "/history",
         "History, filtered and far back": "/history?state=undelivered&channel=room-3&before=50000",
         "History, a search that finds nothing": "/history?q=zebra",
+        "History, a word that every turn has": "/history?q=notes",
+        "History, a common and a rare word": "/history?q=notes+copy100",
+        "History, a phrase in one channel": "/history?q=%22release+53%22&channel=room-3",
+        "History, one asker": "/history?sender=person-3",
+        "History, one agent in a range of dates": f"/history?agent=agent-1&until={middle}",
+        "History, a link that finds nothing": "/history?q=https://discord.com/channels/1/2/3",
         "Sub-agents": "/subagents",
         "Jobs": "/jobs",
         **{f"Insights, {period}": f"/insights?period={period}" for period in ("24h", "7d", "30d")},
@@ -93,7 +101,8 @@ def measure(product):
     yield "A turn of 10,000 events, p95", ms(p95(admin, f"/turns/{long_turn}")), GOAL
     sections = "lifecycle/channel", "lifecycle/agent", "lifecycle/token", "feed/webhook", "auth/user"
     yield "The admin site's slowest list, p95", ms(max(p95(admin, f"/admin/{name}/") for name in sections)), GOAL
-    for route in ("turns", "turns?state=undelivered", "turns?channel=room-3", "subagents", "jobs", "feed", "status"):
+    filters = "", "?state=undelivered", "?channel=room-3", "?q=notes", "?q=copy100", "?sender=person-3"
+    for route in (*(f"turns{query}" for query in filters), "subagents", "jobs", "feed", "status"):
         path = f"/api/v1/{route}"
         yield f"`{path}`, p95: admin / limited user", f"{ms(p95(admin, path))} / {ms(p95(limited, path))}", GOAL
     turn = key()

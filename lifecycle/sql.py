@@ -11,10 +11,15 @@ from itertools import chain, product
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models.expressions import RawSQL
+
+from lifecycle.core.words import Term
 
 M = TypeVar("M", bound=models.Model)
 Row = Sequence[Any]
 
+# SQLite's full-text table, which triggers keep in step with `SearchEntry`.
+SQLITE_INDEX = "lifecycle_searchindex"
 NOT_EMPTY = object()  # as a condition of `fetch`
 
 # SQLite takes 32,766 parameters in one statement.
@@ -106,6 +111,17 @@ def fetch_first(
         f"CROSS JOIN {_table(model)} t WHERE t.id {among}"
     )
     return _select(model, columns, source, [*turn_ids, *chain.from_iterable(combinations)])
+
+
+def has_term(term: Term) -> RawSQL:
+    """The condition that finds a term's `SearchEntry` rows by the index. On Postgres its words may be in any order."""
+    if _is_sqlite():
+        condition = f"id IN (SELECT rowid FROM {SQLITE_INDEX} WHERE {SQLITE_INDEX} MATCH %s)"
+        query, prefix = f'"{" ".join(term.words)}"', "*"
+    else:
+        condition = "lexemes @@ %s::tsquery"
+        query, prefix = " & ".join(f"'{word}'" for word in term.words), ":*"
+    return RawSQL(condition, [query + prefix if term.is_prefix else query], models.BooleanField())
 
 
 def insert(instances: Sequence[models.Model]) -> None:

@@ -15,6 +15,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models import Model
 
 from lifecycle.models import Source
+from lifecycle.sql import SQLITE_INDEX
 
 ARCHIVE = "archive"
 ROWS_AT_ONCE = 2000
@@ -91,13 +92,15 @@ def _opened(path: Path) -> Iterator[None]:
 
 def _copy_sqlite_file(source: Path, target: Path) -> None:
     """Copy table by table, since a row that was copied and then deleted could still be read from the file."""
-    left_out = _tables_left_out()
+    left_out = {*_tables_left_out(), SQLITE_INDEX}  # its triggers fill the copy's index
     with closing(sqlite3.connect(target, isolation_level=None)) as backup:
         backup.execute("PRAGMA journal_mode=OFF")  # a backup that fails is deleted, not rolled back
         backup.execute("ATTACH ? AS live", [str(source)])
         backup.execute("BEGIN")
         schema = backup.execute(
-            "SELECT type, name, sql FROM live.sqlite_master WHERE name NOT GLOB 'sqlite_*' ORDER BY type != 'table'"
+            "SELECT type, name, sql FROM live.sqlite_master WHERE name NOT GLOB 'sqlite_*' AND name NOT GLOB ? "
+            "ORDER BY type != 'table'",
+            [f"{SQLITE_INDEX}_*"],  # the index makes these tables itself
         ).fetchall()
         for _, _, statement in schema:
             backup.execute(statement)

@@ -64,9 +64,9 @@ class MetricsView(APIView):
 def _answer_times() -> dict[str, float | None]:
     recent = Turn.objects.filter(opened_at__gte=clock.now() - WINDOW).order_by("-opened_at")[:SAMPLE]
     times = sorted(
-        (closed - opened).total_seconds()
-        for state, opened, closed in recent.values_list("state", "opened_at", "closed_at")
-        if state == TurnState.RESPONDED and closed
+        (answered - opened).total_seconds()
+        for state, opened, answered in recent.values_list("state", "opened_at", "answered_at")
+        if state == TurnState.RESPONDED and answered
     )
     return {str(rank): percentile(times, rank) for rank in PERCENTILES if times}
 

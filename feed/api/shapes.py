@@ -119,11 +119,14 @@ class Turn(Shape):
     reason: str | None
     explanation: str = Field(description="The reason, as a sentence.")
     request: str = Field(description="The start of the first message.")
+    sender: str = Field(description="The platform's id for whoever wrote that message.")
+    sender_name: str
     narration: str
     thoughts: int
     tool_calls: int
     usage: UsageTotals
     opened_at: datetime
+    answered_at: datetime | None = Field(description="When its answer first arrived.")
     closed_at: datetime | None
 
     @staticmethod

@@ -11,7 +11,9 @@ from feed.access import Viewer, in_channel
 from feed.api import shapes
 from feed.api.base import ReadView
 from feed.api.lists import Paging, page, page_of, parameters
+from feed.search import BY_ID, Search
 from lifecycle.api.parsing import query_of
+from lifecycle.core.events import Moment
 from lifecycle.core.states import TurnState
 from lifecycle.core.text import storable
 from lifecycle.models import Delivery, Message, Turn
@@ -29,6 +31,10 @@ class TurnQuery(Paging, AgentQuery):
     platform: str = ""
     channel: str = Field("", description="A channel's id, which takes in its threads.")
     source: str = ""
+    sender: str = Field("", description="The platform's id for someone who wrote one of the turn's requests.")
+    q: str = Field("", max_length=300, description="Words, quoted phrases, or a message's link or id, as in History.")
+    since: Moment | None = Field(None, description="Asked at or after this time. Without a zone, it is in UTC.")
+    until: Moment | None = Field(None, description="Asked before this time.")
 
 
 class TurnsView(ReadView):
@@ -41,6 +47,14 @@ class TurnsView(ReadView):
         turns = self.viewer.turns().filter(**{name: value for name, value in wanted.items() if value})
         if query.channel:
             turns = turns.filter(in_channel(platform, query.channel))
+        if query.since:
+            turns = turns.filter(opened_at__gte=query.since)
+        if query.until:
+            turns = turns.filter(opened_at__lt=query.until)
+        if query.q or query.sender:
+            turns = turns if query.cursor is None else turns.filter(pk__lt=query.cursor)
+            found = Search(self.viewer, query.q, query.sender).newest(turns, query.limit + 1, BY_ID)
+            turns = Turn.objects.filter(pk__in=found)
         fetch = Turn.objects.select_related("source", "narration").defer("record_json")
         return page(request, query, turns, shapes.Turn.of, fetch)
 

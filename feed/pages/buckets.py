@@ -28,10 +28,15 @@ class Buckets:
 
     @classmethod
     def ending(cls, now: datetime, width: timedelta, number: int) -> "Buckets":
-        """On the wall clock of `now`'s zone, so that a day begins at midnight whatever its length."""
+        """Slices of exactly the last `number` widths of time, so the first and the last are partial.
+
+        The other edges are on the wall clock of `now`'s zone, so that a day begins at midnight whatever its length.
+        """
+        start = now.astimezone(UTC) - width * number
         midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
         current = midnight + width * ((now - midnight) // width)
-        return cls([current + width * offset for offset in range(1 - number, 2)])
+        edges = (current + width * offset for offset in range(-number, 2))
+        return cls([start.astimezone(now.tzinfo), *(edge for edge in edges if edge > start)])
 
     @property
     def starts(self) -> list[datetime]:

@@ -39,7 +39,7 @@ PERIODS = {
 
 _OUTCOMES = (
     ("Answered", "good", [TurnState.RESPONDED]),
-    ("No reply", "idle", [TurnState.SILENT, TurnState.CANCELLED]),
+    ("Silent or stopped", "idle", [TurnState.SILENT, TurnState.CANCELLED]),
     ("Undelivered", "warn", [TurnState.UNDELIVERED]),
     ("Failed or stuck", "bad", [TurnState.ERROR, TurnState.TIMEOUT]),
     ("In progress", "busy", sorted(WORKING)),
@@ -68,7 +68,7 @@ def load(visit: Visit) -> Context:
 def _answer_times(turns: QuerySet[Turn], buckets: Buckets, labels: list[str], answered: int) -> Context:
     stride = max(1, math.ceil(answered / MOST_TIMED))
     sample = turns.filter(state=TurnState.RESPONDED).alias(lot=F("pk") % stride).filter(lot=0)
-    tallies = buckets.tally(sample, "opened_at", SecondsBetween("closed_at", "opened_at"))
+    tallies = buckets.tally(sample, "opened_at", SecondsBetween("answered_at", "opened_at"))
     times = [sorted(tally.elements()) for tally in tallies]
     overall = sorted(seconds for bucket in times for seconds in bucket)
     series = [
@@ -81,10 +81,10 @@ def _answer_times(turns: QuerySet[Turn], buckets: Buckets, labels: list[str], an
 
 
 def _delivery_rate(viewer: Viewer, buckets: Buckets, labels: list[str]) -> Context:
-    """Of the agents' messages whose fate is settled."""
+    """Of the agents' messages whose fate is settled, by when each was written."""
     replies = viewer.deliveries().filter(kind__in=SPOKEN_BY_AGENT)
-    arrived = buckets.count(replies.filter(phase=Phase.DELIVERED), "created_at")
-    missing = buckets.count(replies.filter(phase__in=_MISSING), "created_at")
+    arrived = buckets.count(replies.filter(phase=Phase.DELIVERED), "written_at")
+    missing = buckets.count(replies.filter(phase__in=_MISSING), "written_at")
     pairs = list(zip(arrived, missing, strict=True))
     series = [
         Series("Delivered", "good", [_share(yes, no) for yes, no in pairs]),
@@ -92,7 +92,7 @@ def _delivery_rate(viewer: Viewer, buckets: Buckets, labels: list[str]) -> Conte
     ]
     rate = _share(sum(arrived), sum(missing))
     chart = charts.stacked(labels, series, _percent, top=100)
-    return {"delivery": chart, "rate": "–" if rate is None else _percent(rate)}
+    return {"delivery": chart, "rate": "–" if rate is None else _percent(rate), "has_messages": rate is not None}
 
 
 def _failing_tools(viewer: Viewer, buckets: Buckets) -> Context:

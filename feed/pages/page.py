@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
+from django_htmx.http import HttpResponseClientRedirect
 
 from feed.access import Viewer
 from lifecycle import clock
@@ -34,6 +35,10 @@ class Visit:
             zone = UTC
         return cls(viewer, query, zone, clock.now())
 
+    @classmethod
+    def of_request(cls, request: HttpRequest) -> "Visit":
+        return cls.of(Viewer.of_user(request.user), request.GET, request.COOKIES.get("zone", ""))
+
     def asks(self, name: str) -> str:
         return storable(self.query.get(name, "").strip()[:300])
 
@@ -46,8 +51,10 @@ class Page:
 
     def __call__(self, request: HttpRequest, **path: int) -> HttpResponse:
         if not request.user.is_authenticated:
-            return redirect_to_login(request.get_full_path())
-        visit = Visit.of(Viewer.of_user(request.user), request.GET, request.COOKIES.get("zone", ""))
+            sign_in = redirect_to_login(request.get_full_path())
+            # htmx would follow a redirect itself, and swap a part of the sign-in page into this one.
+            return HttpResponseClientRedirect(sign_in.url) if "HX-Request" in request.headers else sign_in
+        visit = Visit.of_request(request)
         response = render(request, f"pages/{self.name}.html", self._context(visit, path, "pages/whole.html"))
         add_never_cache_headers(response)
         return response

@@ -1,12 +1,13 @@
 from django.urls import path
 
-from feed.pages import actions, conversation, insights, jobs, lists, now, turn
+from feed.pages import actions, conversation, export, history, insights, jobs, now, subagents, turn
 from feed.pages.page import Page
 
 urlpatterns = [
     path("", Page("now", now.load), name="now"),
-    path("history", Page("history", lists.history), name="history"),
-    path("subagents", Page("subagents", lists.subagents), name="subagents"),
+    path("history", Page("history", history.load), name="history"),
+    path("history.csv", export.history_csv, name="history-csv"),
+    path("subagents", Page("subagents", subagents.load), name="subagents"),
     path("jobs", Page("jobs", jobs.load), name="jobs"),
     path("insights", Page("insights", insights.load, rest=15), name="insights"),
     path("turns/<int:turn_id>", Page("turn", turn.load), name="turn"),

@@ -1,3 +1,4 @@
+import json
 import shlex
 import shutil
 import sysconfig
@@ -6,6 +7,7 @@ from django import template
 from django.conf import settings
 
 from feed.pages import drawings, parts
+from lifecycle.api.ingest import EXAMPLE
 from lifecycle.core import text
 
 LONGEST_TEXT = 4000
@@ -48,6 +50,18 @@ def program() -> str:
     name = "openclaw-web"
     installed = shutil.which(name, path=sysconfig.get_path("scripts"))
     return shlex.quote(installed) if installed and not shutil.which(name) else name
+
+
+@register.simple_tag
+def example_request() -> str:
+    """A command that makes a token and reports one turn with it."""
+    events = ",\n  ".join(map(json.dumps, EXAMPLE["events"]))
+    return (
+        f"curl {shlex.quote(f'{settings.PUBLIC_URL}/api/v1/events')} \\\n"
+        f' -H "Authorization: Bearer $({program()} token bot --scope ingest)" \\\n'
+        " -H 'Content-Type: application/json' \\\n"
+        f""" -d '{{"events": [\n  {events}]}}'"""
+    )
 
 
 @register.simple_tag

@@ -123,6 +123,9 @@ class ReplyFacts:
     phase: str
     said_at: datetime
     reason: str = ""
+    reported: str = ""
+    reported_at: datetime | None = None
+    settled_at: datetime | None = None  # on our clock
 
     @property
     def state(self) -> DeliveryState:

@@ -79,6 +79,11 @@ def missing_reply(facts: TurnFacts) -> ReplyFacts | None:
     return _by_replies(replies).reply if replies else None
 
 
+def answer(facts: TurnFacts) -> ReplyFacts:
+    """The reply that made a turn count as answered."""
+    return _deciding(_replies_that_count(facts))[-1]
+
+
 def _silent_since(record: TurnRecord, actor: Actor) -> datetime:
     return max(actor.heard, record.silence_counts_from or actor.heard)
 
@@ -107,18 +112,22 @@ def _answers_anyway(reply: ReplyFacts, stopped_at: datetime) -> bool:
 
 
 def _by_replies(replies: list[ReplyFacts]) -> Verdict:
-    """Every posted final must have arrived. Without one, the last message-tool send stands for the answer."""
     if any(reply.state == DeliveryState.PENDING for reply in replies):
         return Verdict(TurnState.PROCESSING, Reason.DELIVERING)
     finals = [reply for reply in replies if reply.kind == DeliveryKind.FINAL]
     if not finals and replies[-1].kind == DeliveryKind.ERROR:
         return Verdict(TurnState.ERROR, Reason.FAILED)
-    posted = [reply for reply in finals if reply.state != DeliveryState.WITHHELD]
-    tool_sends = [reply for reply in replies if reply.kind == DeliveryKind.TOOL]
-    deciding = posted or tool_sends[-1:] or finals
-    if missing := [reply for reply in deciding if reply.state != DeliveryState.DELIVERED]:
+    if missing := [reply for reply in _deciding(replies) if reply.state != DeliveryState.DELIVERED]:
         return Verdict(TurnState.UNDELIVERED, Reason(missing[-1].state), reply=missing[-1])
     return Verdict(TurnState.RESPONDED)
+
+
+def _deciding(replies: list[ReplyFacts]) -> list[ReplyFacts]:
+    """Every posted final must have arrived. Without one, the last message-tool send stands for the answer."""
+    finals = [reply for reply in replies if reply.kind == DeliveryKind.FINAL]
+    posted = [reply for reply in finals if reply.state != DeliveryState.WITHHELD]
+    tool_sends = [reply for reply in replies if reply.kind == DeliveryKind.TOOL]
+    return posted or tool_sends[-1:] or finals
 
 
 def _without_reply(record: TurnRecord, now: datetime) -> Verdict:

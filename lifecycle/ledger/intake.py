@@ -144,8 +144,10 @@ class Intake:
             self._meter.note_request(turn)
         if asked_at is None or (request.at and request.at < asked_at):
             turn.request = clip(request.text, REQUEST_KEPT)
+            turn.sender, turn.sender_name = request.sender, request.sender_name
         if request.chat and not turn.platform:
             turn.move_to(request.chat)
             turn.record.early_tokens.clear()
         row = turn.pk, request.message, request.sender, request.sender_name, request.text, ledger.now
         self._messages.append(row)
+        ledger.indexing.add_request(turn.pk, request.sender_name, request.text)

@@ -13,6 +13,7 @@ from lifecycle.core.states import OPEN, ActivityKind
 from lifecycle.core.text import digest, one_line
 from lifecycle.counts import CountChanges
 from lifecycle.facts_store import FactsStore
+from lifecycle.ledger.indexing import Indexing
 from lifecycle.levels import Levels
 from lifecycle.models import Activity, Channel, Delivery, DeliveryText, Job, Source, Turn
 from lifecycle.models.common import InChat
@@ -31,6 +32,7 @@ class Ledger:
         self.deliveries = Tracked[Delivery]()
         self.channels = Tracked[Channel]()
         self.facts = FactsStore()
+        self.indexing = Indexing()
         self.levels = Levels()
         self.change = signals.Change()
         self.wrote_deliveries = False
@@ -89,12 +91,16 @@ class Ledger:
 
     def add_delivery(self, text: str, **fields: Any) -> Delivery:
         delivery = Delivery(source_id=self.source_id, created_at=self.now, **fields)
+        delivery.written_at = min(delivery.said_at, self.now)
         self._new_deliveries.append(delivery)
         self.set_text(delivery, text)
         return delivery
 
     def set_text(self, delivery: Delivery, text: str) -> None:
+        before = delivery.digest
         delivery.text, delivery.digest = text, digest_of(text)
+        if delivery.digest != before:
+            self.indexing.add_reply(delivery)
         self._new_texts.append(delivery)
 
     def remove_delivery(self, delivery: Delivery) -> None:
@@ -144,6 +150,7 @@ class Ledger:
         """Write every change, and announce it once the transaction has committed."""
         self.save_deliveries()
         self.save_facts()
+        self.indexing.save()
         for turn in self.turns:
             turn.store_record()
             turn.needs_reconcile = True

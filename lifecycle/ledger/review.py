@@ -59,13 +59,27 @@ def _closing_time(ledger: Ledger, turn: Turn) -> datetime:
     return max(turn.opened_at, min(ledger.now, record.last_at + (ledger.now - record.last_heard)))
 
 
+def _arrival(ledger: Ledger, turn: Turn) -> datetime:
+    """When the answer reached the chat. What others sent is timed by their clock, and what we sent by ours."""
+    reply = verdict.answer(ledger.facts.of(turn))
+    if reply.reported == "delivered" and reply.reported_at:
+        arrival = turn.opened_at + (reply.reported_at - turn.record.first_at)
+    elif turn.platform and reply.settled_at:
+        arrival = reply.settled_at
+    else:
+        arrival = turn.opened_at + (reply.said_at - turn.record.first_at)
+    return max(turn.opened_at, min(arrival, ledger.now))
+
+
 def _announce(ledger: Ledger, turn: Turn, previous: str, judged: Verdict) -> None:
     if previous == TurnState.TIMEOUT:
         notices.withdraw(ledger, turn, "timeout")
     if previous == TurnState.TIMEOUT and turn.state in WORKING | {TurnState.RESPONDED}:
         ledger.add_activity(ActivityKind.TURN_RECOVERED, "The agent is responding again", turn.request, turn=turn)
-    if turn.state == TurnState.RESPONDED and turn.closed_at:
-        took = duration(turn.closed_at - turn.opened_at)
+    if turn.state == TurnState.RESPONDED:
+        arrival = _arrival(ledger, turn)
+        turn.answered_at = turn.answered_at or arrival  # a turn that is reopened keeps its first
+        took = duration(arrival - turn.opened_at)
         ledger.add_activity(ActivityKind.TURN_RESPONDED, f"Answered in {took}", turn.request, turn=turn)
     elif kind := _WARNINGS.get(turn.state):
         ledger.facts.load_for_display([turn])

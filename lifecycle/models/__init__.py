@@ -3,6 +3,7 @@ from lifecycle.models.counts import StateCount
 from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
 from lifecycle.models.incidents import Incident
 from lifecycle.models.jobs import Job, JobRun, RunStep
+from lifecycle.models.search import SearchEntry
 from lifecycle.models.setup import Agent, Channel, Scope, ServiceHeartbeat, Source, Token, TranslatorState
 from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
 from lifecycle.models.usage import DailyUsage, ModelCall
@@ -24,6 +25,7 @@ __all__ = [
     "ModelCall",
     "RunStep",
     "Scope",
+    "SearchEntry",
     "ServiceHeartbeat",
     "Source",
     "StateCount",

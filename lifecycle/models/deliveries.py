@@ -31,6 +31,7 @@ class Delivery(InChat, Leased):
     proactive = models.BooleanField(default=False)  # it answers nothing in its own chat
     digest = models.CharField(max_length=16)  # of its text
     said_at = models.DateTimeField()  # on the sender's clock
+    written_at = models.DateTimeField()  # `said_at`, unless that is later than we heard of it
     created_at = models.DateTimeField(db_index=True)
 
     # Only `delivery.advance` changes these.
@@ -68,7 +69,7 @@ class Delivery(InChat, Leased):
             models.Index(fields=["key", "turn", "channel"], name="deliveries_by_key"),
             models.Index(fields=["digest", "channel", "turn"], name="deliveries_by_digest"),
             models.Index(
-                fields=["phase", "kind", "created_at", "agent", "platform", "channel"], name="deliveries_over_time"
+                fields=["phase", "kind", "written_at", "agent", "platform", "channel"], name="deliveries_over_time"
             ),
             where_set("due_at", "deliveries_due"),
             where_set("report_deadline", "deliveries_waiting"),

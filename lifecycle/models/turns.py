@@ -22,12 +22,15 @@ class Turn(InChat, UsageTotals):
     agent = models.CharField(max_length=255, null=True)  # noqa: DJ001  # null until we know
     conversation = models.CharField(max_length=255, blank=True)
     request = models.TextField(blank=True)  # the start of the first message; `messages` has them whole
+    sender = models.CharField(max_length=255, blank=True)  # of the first message
+    sender_name = models.CharField(max_length=255, blank=True)
     record_json = models.TextField()
     state = models.CharField(max_length=12, choices=choices(TurnState), default=TurnState.RECEIVED.value)
     reason = models.CharField(max_length=20, blank=True)
     thoughts = models.PositiveIntegerField(default=0)
     tool_calls = models.PositiveIntegerField(default=0)
     opened_at = models.DateTimeField(db_index=True)
+    answered_at = models.DateTimeField(null=True, blank=True)  # when its answer arrived, on `opened_at`'s clock
     closed_at = models.DateTimeField(null=True, blank=True)
     due_at = models.DateTimeField(null=True, blank=True)  # when time alone could next change its state
     needs_reconcile = models.BooleanField(default=False)  # changed since the chat was last compared with it
@@ -37,10 +40,10 @@ class Turn(InChat, UsageTotals):
         indexes = (
             # Rows are wide. These four hold what decides who may see one, so that a filter or a count reads none.
             models.Index(fields=["state", "id", "agent", "platform", "channel"], name="turns_by_state"),
-            models.Index(fields=["channel", "id", "platform", "agent"], name="turns_by_channel"),
-            models.Index(fields=["agent", "id", "platform", "channel"], name="turns_by_agent"),
+            models.Index(fields=["channel", "id", "platform", "agent", "opened_at"], name="turns_by_channel"),
+            models.Index(fields=["agent", "id", "platform", "channel", "opened_at"], name="turns_by_agent"),
             models.Index(
-                fields=["state", "opened_at", "closed_at", "agent", "platform", "channel"], name="turns_over_time"
+                fields=["state", "opened_at", "answered_at", "agent", "platform", "channel"], name="turns_over_time"
             ),
             models.Index(fields=["id"], condition=models.Q(needs_reconcile=True), name="turns_to_reconcile"),
             where_set("due_at", "turns_due"),
@@ -80,6 +83,9 @@ class Message(models.Model):
     sender_name = models.CharField(max_length=255, blank=True)
     text = models.TextField()
     heard_at = models.DateTimeField()
+
+    class Meta:
+        indexes = (models.Index(fields=["sender", "turn"], name="messages_by_sender"),)
 
     def __str__(self) -> str:
         return f"Message {self.key or self.pk}"

@@ -46,6 +46,7 @@ const CLOSED_BY_US = 1005;
 const LONGEST_SILENCE = 20000; // the server sends something every five seconds
 let leaving = false;
 let silence;
+let unapplied; // a form whose filters have not reached the server
 
 function showConnection(up) {
   const pulse = document.getElementById("pulse");
@@ -63,7 +64,8 @@ async function reloadIfSignedOut() {
 addEventListener("beforeunload", () => (leaving = true));
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.addEventListener("htmx:wsAfterMessage", ({ detail }) => {
-  showConnection(true);
+  if (unapplied) htmx.trigger(unapplied, "retry");
+  else showConnection(true);
   clearTimeout(silence);
   silence = setTimeout(() => {
     showConnection(false);
@@ -81,7 +83,16 @@ document.addEventListener("htmx:wsClose", ({ detail: { event } }) => {
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   for (const [name, value] of [...detail.formData]) if (!value) detail.formData.delete(name); // for a tidy address
 });
-document.addEventListener("htmx:afterSwap", () => showTimes(document));
+for (const failure of ["htmx:sendError", "htmx:responseError", "htmx:timeout"]) {
+  document.addEventListener(failure, ({ detail }) => {
+    unapplied = detail.elt;
+    showConnection(false);
+  });
+}
+document.addEventListener("htmx:afterSwap", () => {
+  unapplied = undefined;
+  showTimes(document);
+});
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");

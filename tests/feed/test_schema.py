@@ -41,7 +41,7 @@ def test_the_docs_page_needs_nothing_inline_or_from_elsewhere(world):
     page = browser.get("/docs")
     assert "unsafe" not in page.headers["Content-Security-Policy"]
     files = re.findall(r'(?:src|href|data-schema)="([^"]+)"', page.text)
-    assert [browser.get(f"http://127.0.0.1{file}").status_code for file in files] == [200] * 5
+    assert [browser.get(f"http://127.0.0.1{file}").status_code for file in files] == [200] * 7
 
 
 def test_the_reference_names_every_route_kind_and_metric(world):

@@ -14,6 +14,7 @@ from django.test import Client
 from feed.models import Webhook
 from feed.sign_in import links
 from lifecycle.models import Source, Token
+from lifecycle.sql import SQLITE_INDEX
 from openclaw_web import archive
 from tests.feed.people import Person, anonymous
 
@@ -88,7 +89,7 @@ def test_the_rest_of_a_sqlite_database_is_copied_whole(world, file):
     def dump(path):
         with closing(sqlite3.connect(path)) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-            return sorted(database.iterdump())
+            return sorted(line for line in database.iterdump() if SQLITE_INDEX not in line)  # which is made afresh
 
     assert dump(file) == dump(connection.settings_dict["NAME"])
 

@@ -93,6 +93,9 @@ def test_it_opens_whole_and_carries_on(request, tmp_path, model, version, made_o
         ]
         assert not changes, "\n".join(changes)
         assert agents_seen_by(product, "reader") == ["ops"]
+        for turn in product.get("/turns")["results"]:
+            assert turn["id"] in [found["id"] for found in product.get("/turns", q=turn["request"][:100])["results"]]
+            assert bool(turn["answered_at"]) == (turn["state"] == "responded")
 
         working, waiting = known["working"], known["waiting"]
         product.send(

@@ -207,3 +207,54 @@ def test_a_channel_is_granted_through_a_search(product, visit):
     page.get_by_role("button", name="Save").click()
     page.get_by_role("link", name="Done").click()
     expect(page.get_by_role("row", name=name)).to_contain_text("Any agent in")
+
+
+def test_a_filter_changed_while_the_server_is_away_is_applied_when_it_is_back(product, visit):
+    wanted, page = product.ask(key()), visit(viewport={"width": 360, "height": 400})
+    product.ask("Unrelated")
+    page.goto("/history")
+    is_live(page)
+    product.process.kill()
+    with page.expect_event("requestfailed", lambda request: "q=" in request.url):
+        page.get_by_label("Search").fill(wanted.text)
+    page.evaluate("scrollTo(0, 9999)")
+    expect(page.get_by_text("Connection lost")).to_be_in_viewport()
+    product.start()
+    is_live(page)
+    assert page.locator("a.title").all_inner_texts() == [wanted.text]
+
+
+def test_a_filter_changed_after_the_session_ended_leads_to_the_sign_in_form(visit):
+    page = visit()
+    page.goto("/history")
+    is_live(page)
+    page.context.clear_cookies()
+    page.get_by_label("Search").fill("notes")
+    expect(page.get_by_label("Username")).to_be_visible()
+
+
+def test_retry_works_after_a_sign_in_in_another_tab(product, visit):
+    turn, page = product.ask(), visit()
+    turn.send("reply.reported", text="Here it is.", outcome="failed")
+    page.goto(f"/turns/{turn.status()['id']}")
+    other = page.context.new_page()
+    other.goto(product.command("link", "--url", product.url).strip())
+    other.get_by_role("button", name="Sign in as").click()
+    other.wait_for_url("/")
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#deliveries")).to_contain_text("Landed")
+
+
+def test_a_first_visit_to_insights_names_the_viewers_zone(visit):
+    page = visit(timezone_id="Asia/Tokyo")
+    page.context.clear_cookies(name="zone")
+    page.goto("/insights")
+    expect(page.get_by_text("on the clock of Asia/Tokyo")).to_be_visible()
+
+
+def test_the_api_page_leads_back_to_the_dashboard(visit):
+    page = visit()
+    page.locator(".account summary").click()
+    page.get_by_role("link", name="API reference").click()
+    page.get_by_role("link", name="Back to the dashboard").click()
+    is_live(page)
