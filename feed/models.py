@@ -151,3 +151,13 @@ class Bulletin(models.Model):
 
     def __str__(self) -> str:
         return self.headline
+
+
+class PendingErasure(models.Model):
+    """A turn in which a forgotten person wrote. It is erased once more when it has ended."""
+
+    turn = models.OneToOneField("lifecycle.Turn", models.CASCADE, primary_key=True, related_name="+")
+    since = models.DateTimeField(null=True)  # when they joined, if someone else began it
+
+    def __str__(self) -> str:
+        return f"Erasure of turn {self.pk}"

@@ -6,6 +6,7 @@ from typing import Any
 from celery import shared_task
 from django.dispatch import receiver
 
+from feed import forgetting
 from feed.activity_channel import posting
 from feed.models import Webhook
 from feed.webhooks import calls
@@ -45,6 +46,14 @@ def prune_webhook_calls() -> None:
 
 
 schedule(prune_webhook_calls, every=3600)
+
+
+@shared_task
+def finish_forgetting() -> None:
+    forgetting.finish_pending()
+
+
+schedule(finish_forgetting, every=60)
 
 
 @receiver(signals.changed)

@@ -124,6 +124,11 @@ def has_term(term: Term) -> RawSQL:
     return RawSQL(condition, [query + prefix if term.is_prefix else query], models.BooleanField())
 
 
+def compact_search_index() -> None:
+    """Rewrite SQLite's index, which otherwise keeps the words of deleted entries for a while."""
+    _execute_many(f"INSERT INTO {SQLITE_INDEX} ({SQLITE_INDEX}) VALUES (%s)", [["optimize"]])
+
+
 def insert(instances: Sequence[models.Model]) -> None:
     """Store new rows of one model, and give each its id."""
     if not instances:

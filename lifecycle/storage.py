@@ -1,11 +1,13 @@
 """Gives the space of deleted rows back to the disk. SQLite keeps it unless asked, and Postgres vacuums by itself."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import OperationalError, connection
 
-from lifecycle import db
+from lifecycle import db, sql
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,19 @@ def shrink_some() -> bool:
         return True
     _truncate_log()
     return False
+
+
+@contextmanager
+def overwriting_deleted_rows() -> Iterator[None]:
+    """Leave nothing of what is deleted meanwhile in SQLite's files, where it would linger. Postgres has its vacuum."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    _pragma("secure_delete=ON")
+    yield
+    with db.transaction():
+        sql.compact_search_index()
+    _truncate_log()
 
 
 def _truncate_log() -> None:

@@ -20,6 +20,7 @@ Usage: openclaw-web COMMAND [--help]
   token       Print a new API token
   doctor      Check the set-up, and name the fix for each fault
   worker      Run one more worker, with Postgres and Redis
+  forget      Erase what is held of one person
   backup      Copy the database into a file
   restore     Load such a file into a new database
 

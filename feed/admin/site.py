@@ -50,6 +50,7 @@ class Site(admin.AdminSite):
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         sections = [(reverse(f"admin:{model}_changelist"), title, about) for model, title, about in SECTIONS]
+        sections.append((reverse("admin-forget"), "Forget", "Erase what is held of one person."))
         return {**super().each_context(request), "page": "admin", "sections": sections}
 
 

@@ -3,6 +3,7 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 from feed.admin import channels, integrations, users
+from feed.admin.forget import forget_view
 from feed.admin.site import site
 from feed.models import Webhook
 from lifecycle.models import Agent, Channel, Token
@@ -15,5 +16,6 @@ site.register(User, users.UserAdmin)
 
 urlpatterns = [
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/forget/", site.admin_view(forget_view), name="admin-forget"),
     path("admin/", site.urls),
 ]

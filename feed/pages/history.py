@@ -4,8 +4,10 @@ from collections import Counter
 from datetime import date, datetime, time, timedelta
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.urls import reverse
 
 from feed.access import in_channel
+from feed.forgetting import NO_PLATFORM
 from feed.pages import names, rows
 from feed.pages.page import Context, Visit
 from feed.search import BY_TIME, Search
@@ -51,6 +53,7 @@ def load(visit: Visit) -> Context:
         "slice": page,
         "rows": rows.turn_rows(page.rows),
         "filters": rows.changed(visit.query, before=None),
+        "forget": _forget_link(visit, page.rows),
         "outcomes": OUTCOMES,
         "periods": PERIODS,
         "choices": lambda: _choices(visit),  # a live update leaves the form alone, and never calls this
@@ -66,6 +69,12 @@ def matching(visit: Visit, most: int, before: int | None = None) -> list[int]:
     elif before:
         return []
     return Search(visit.viewer, visit.asks("q"), visit.asks("sender")).newest(turns, most, BY_TIME)
+
+
+def _forget_link(visit: Visit, turns: list[Turn]) -> str:
+    if not (visit.viewer.is_admin and visit.asks("sender") and turns):
+        return ""
+    return reverse("admin-forget", query={"platform": turns[0].platform or NO_PLATFORM, "sender": visit.asks("sender")})
 
 
 def _filtered(visit: Visit) -> QuerySet[Turn]:

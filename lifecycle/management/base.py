@@ -45,7 +45,7 @@ class PlanCommand(BaseCommand):
             for note in plan.notes:
                 self.stdout.write(f"\n{note}")
             if plan.changes:
-                if not (options["yes"] or _agrees()):
+                if not (options["yes"] or agrees()):
                     raise CommandError("Nothing was changed. Answer y, or add --yes.")
                 plan.apply()
                 self.stdout.write(self.style.SUCCESS("\nDone."))
@@ -55,7 +55,7 @@ class PlanCommand(BaseCommand):
             self.stdout.write(step)
 
 
-def _agrees() -> bool:
+def agrees() -> bool:
     try:
         return input("\nGo ahead? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:

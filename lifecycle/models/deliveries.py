@@ -29,7 +29,7 @@ class Delivery(InChat, Leased):
     conversation = models.CharField(max_length=255, blank=True)
     kind = models.CharField(max_length=10, choices=choices(DeliveryKind))
     proactive = models.BooleanField(default=False)  # it answers nothing in its own chat
-    digest = models.CharField(max_length=16)  # of its text
+    digest = models.CharField(max_length=16)  # of its text; empty once that is erased
     said_at = models.DateTimeField()  # on the sender's clock
     written_at = models.DateTimeField()  # `said_at`, unless that is later than we heard of it
     created_at = models.DateTimeField(db_index=True)
@@ -98,7 +98,7 @@ class Delivery(InChat, Leased):
 
     @property
     def can_retry(self) -> bool:
-        return self.phase in LOST and bool(self.platform)
+        return self.phase in LOST and bool(self.platform) and bool(self.digest)
 
 
 class DeliveryText(models.Model):
