@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from feed.models import Grant
 from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import ActivityKind
-from lifecycle.models import Activity, Channel, Delivery, Job, Scope, Source, SubAgent, Token, Turn
+from lifecycle.models import Activity, Channel, DailyUsage, Delivery, Job, Scope, Source, SubAgent, Token, Turn
 from lifecycle.models.deliveries import BETWEEN_CHATS
 
 # A user sees the health of the sources behind this many of their latest turns.
@@ -88,6 +88,9 @@ class Viewer:
     def jobs(self) -> QuerySet[Job]:
         """A job belongs to no agent or channel, so no grant covers it."""
         return Job.objects.filter(removed=False) if self.sees_all else Job.objects.none()
+
+    def daily_usage(self) -> QuerySet[DailyUsage]:
+        return DailyUsage.objects.filter(self.granted())
 
     def sources(self) -> QuerySet[Source]:
         """Those that have sent something. A name that only ever held a `read` token is no source of events."""

@@ -27,6 +27,7 @@ _GROUPS = {
         "notify_timeout",
         "notify_subagents",
     ),
+    "Budgets": ("turn_budget", "daily_budget"),
     "Activity": ("activity_channel", "activity_kinds", "share_text"),
 }
 _UNGROUPED = tuple(name for name in Settings.model_fields if not any(name in names for names in _GROUPS.values()))
@@ -88,7 +89,7 @@ def _field(name: str) -> forms.Field:
     if get_origin(kind) is Literal:
         choices = [("", "Inherit"), *((value, value) for value in get_args(kind))]
         return forms.TypedChoiceField(choices=choices, empty_value=None, required=False)
-    if kind in (float, int):
+    if kind in (float, int) or name in _GROUPS["Budgets"]:
         return forms.FloatField(required=False, widget=forms.NumberInput({"placeholder": "Inherit", "step": "any"}))
     if name == "activity_channel":
         return _Chat()

@@ -1,9 +1,10 @@
 """Prometheus metrics. They are read from the database, so every web process gives the same, but for its sockets."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, timedelta
 from typing import Any
 
+from django.db.models import Sum
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, generate_latest
@@ -20,7 +21,7 @@ from feed.percentiles import percentile
 from lifecycle import clock
 from lifecycle.api.auth import ReadsOrAdministers
 from lifecycle.core.states import TurnState
-from lifecycle.models import Delivery, Turn
+from lifecycle.models import DailyUsage, Delivery, Turn
 
 PREFIX = "openclaw_web"
 PERCENTILES = (50, 95, 99)
@@ -46,6 +47,7 @@ class Readings(Collector):
         yield _gauge("webhooks_failing", "Webhooks whose last call failed.", failing)
         yield _gauge("sockets", "Dashboard and feed sockets open in this process.", len(hub))
         yield CounterMetricFamily(f"{PREFIX}_activity_items", "Activity items ever made.", newest_item())
+        yield from _usage_today()
         yield from PROCESS_COLLECTOR.collect()
 
 
@@ -69,6 +71,24 @@ def _answer_times() -> dict[str, float | None]:
         if state == TurnState.RESPONDED and answered
     )
     return {str(rank): percentile(times, rank) for rank in PERCENTILES if times}
+
+
+def _usage_today() -> Iterator[Metric]:
+    today = DailyUsage.objects.filter(day=clock.now().astimezone(UTC).date()).values("agent", "model", "is_narration")
+    meanings = {
+        "cost": ("cost_today_dollars", "Cost of the model calls that have a price"),
+        "input_tokens": ("input_tokens_today", "Tokens sent to models, with the cached ones"),
+        "output_tokens": ("output_tokens_today", "Tokens that models wrote"),
+        "unpriced_calls": ("unpriced_calls_today", "Model calls that have no price"),
+    }
+    groups: list[Any] = list(today.annotate(**{f"total_{field}": Sum(field) for field in meanings}))
+    for field, (name, meaning) in meanings.items():
+        family = GaugeMetricFamily(f"{PREFIX}_{name}", f"{meaning}, this UTC day.", labels=["agent", "model", "use"])
+        for group in groups:
+            if (total := group[f"total_{field}"]) is not None:
+                use = "narration" if group["is_narration"] else "agent"
+                family.add_metric([group["agent"] or "", group["model"], use], total)
+        yield family
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

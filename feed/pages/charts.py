@@ -45,7 +45,7 @@ class Chart:
 
 def stacked(labels: Sequence[str], series: Sequence[Series], show: Callable[[float], str], top: float = 0) -> Chart:
     columns = list(zip(*(one.values for one in series), strict=True))
-    chart = Chart(labels, series, top or _round_up(max(sum(filter(None, column)) for column in columns)), show)
+    chart = Chart(labels, series, top or round_up(max(sum(filter(None, column)) for column in columns)), show)
     for place, column in enumerate(columns):
         y, width = 100.0, chart.slot * _BAR
         for one, value in zip(series, column, strict=True):
@@ -59,7 +59,7 @@ def lines(labels: Sequence[str], series: Sequence[Series], show: Callable[[float
     """For seconds, so the axis ends on a whole number of minutes where it is that long."""
     longest = max((value for one in series for value in one.values if value), default=0)
     unit = 3600 if longest > 7200 else 60 if longest > 60 else 1
-    chart = Chart(labels, series, _round_up(longest / unit) * unit, show)
+    chart = Chart(labels, series, round_up(longest / unit) * unit, show)
     for one in series:
         points = [(chart.middle(place), 100 - chart.height(v)) for place, v in enumerate(one.values) if v is not None]
         chart.dots += [(one.tone, *point) for point in points]
@@ -67,7 +67,7 @@ def lines(labels: Sequence[str], series: Sequence[Series], show: Callable[[float
     return chart
 
 
-def _round_up(value: float) -> float:
+def round_up(value: float) -> float:
     """To a number whose half is round as well."""
     power: int = 10 ** math.floor(math.log10(max(value, 1)))
     return next(step * power for step in (1, 2, 3, 4, 6, 8, 10) if step * power >= value and step * power % 2 == 0)

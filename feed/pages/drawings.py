@@ -58,9 +58,9 @@ def table(chart: Chart) -> SafeString:
     return mark_safe(f"<table><thead><tr><th>From</th>{head}</tr></thead><tbody>{body}</tbody></table>")
 
 
-def strip(runs: Sequence[tuple[str, datetime]], zone: tzinfo) -> SafeString:
+def strip(runs: Sequence[tuple[marks.Mark, datetime]], zone: tzinfo) -> SafeString:
     """A job's runs, oldest first. Each state has a height or an outline of its own."""
-    named = [(marks.RUNS[state], at.astimezone(zone)) for state, at in runs]
+    named = [(mark, at.astimezone(zone)) for mark, at in runs]
     cells = "".join(f'<i class="{mark.tone}" title="{mark.label}, {at:%b %d %H:%M}"></i>' for mark, at in named)
     tally = Counter(mark.label.lower() for mark, _ in named)
     label = ", ".join(f"{number} {state}" for state, number in tally.items()) or "none"

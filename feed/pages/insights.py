@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from django.db.models import F, QuerySet
 
 from feed.access import Viewer
-from feed.pages import charts
+from feed.pages import charts, costs
 from feed.pages.buckets import Buckets, SecondsBetween
 from feed.pages.charts import Series
 from feed.pages.page import Context, Visit
@@ -29,12 +29,13 @@ class Period:
     width: timedelta
     buckets: int
     label: str
+    days: int  # of cost, which is summed by UTC day
 
 
 PERIODS = {
-    "24h": Period("24 hours", timedelta(hours=1), 24, "{0:%H:%M}"),
-    "7d": Period("7 days", timedelta(hours=6), 28, "{0:%a %H:%M}"),
-    "30d": Period("30 days", timedelta(days=1), 30, "{0:%b} {0.day}"),
+    "24h": Period("24 hours", timedelta(hours=1), 24, "{0:%H:%M}", 2),
+    "7d": Period("7 days", timedelta(hours=6), 28, "{0:%a %H:%M}", 7),
+    "30d": Period("30 days", timedelta(days=1), 30, "{0:%b} {0.day}", 30),
 }
 
 _OUTCOMES = (
@@ -62,6 +63,7 @@ def load(visit: Visit) -> Context:
         **_answer_times(turns, buckets, labels, answered=sum(counts[0])),
         **_delivery_rate(visit.viewer, buckets, labels),
         **_failing_tools(visit.viewer, buckets),
+        **costs.over_days(visit.viewer, visit.now.astimezone(UTC).date(), period.days),
     }
 
 

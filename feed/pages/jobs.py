@@ -25,17 +25,15 @@ class JobRow:
     work: marks.Mark
     reply: marks.Mark | None
     last: JobRun | None
-    runs: list[tuple[str, datetime]]
+    runs: list[tuple[marks.Mark, datetime]]
 
 
 def load(visit: Visit) -> Context:
-    """One page of jobs, those in trouble first and then by name. `job` in the address chooses the page that has it."""
+    """One page of jobs, those in trouble first and then by name."""
     trouble_first = Case(When(pk__in=in_trouble(visit.viewer).values("pk"), then=0), default=1)
     ids = list(visit.viewer.jobs().order_by(trouble_first, Lower("name"), "pk").values_list("pk", flat=True))
-    wanted = rows.whole_number(visit.query, "job")
-    number = ids.index(wanted) // JOBS_SHOWN + 1 if wanted in ids else rows.whole_number(visit.query, "page")
-    page = Paginator(ids, JOBS_SHOWN).get_page(number)
-    found = with_state(Job.objects.select_related("source")).in_bulk(page.object_list)
+    page = Paginator(ids, JOBS_SHOWN).get_page(rows.whole_number(visit.query, "page"))
+    found = Job.objects.select_related("source").in_bulk(page.object_list)
     jobs = [found[pk] for pk in page if pk in found]
     runs = latest_runs(jobs, RUNS_SHOWN)
     return {"pages": page, "rows": [_row(job, runs[job.pk]) for job in jobs]}
@@ -47,11 +45,11 @@ def in_trouble(viewer: Viewer) -> QuerySet[Job]:
 
 
 def link(job_id: int) -> str:
-    return f"{reverse('jobs')}?job={job_id}#job-{job_id}"
+    return reverse("job", args=[job_id])
 
 
 def _row(job: Job, runs: list[JobRun]) -> JobRow:
     last = runs[0] if runs else None
     reply = marks.DELIVERIES.get(last.delivery) if last else None
-    strip = [(run.state, run.at) for run in reversed(runs)]
-    return JobRow(job, marks.of_job(job, has_run=bool(runs)), reply, last, strip)
+    strip = [(marks.of_run(run), run.at) for run in reversed(runs)]
+    return JobRow(job, marks.of_job(job, last), reply, last, strip)

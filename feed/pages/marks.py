@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from lifecycle.core.delivery import Outcome
 from lifecycle.core.facts import TurnFacts
 from lifecycle.core.states import ActivityKind, DeliveryKind, DeliveryState, JobState, Reason, SubAgentState, TurnState
-from lifecycle.models import Job, Turn
+from lifecycle.models import Job, JobRun, Turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,7 @@ WORKING = Mark("Working", "busy", "working")
 RUNNING = Mark("Running", "busy", "working")
 FINISHED = Mark("Finished", "idle", "check")
 FAILED = Mark("Failed", "bad", "cross")
+NO_MESSAGE = Mark("None reported", "idle", "dash")
 
 _WORK: dict[str, Mark] = {  # by reason, or else by state
     TurnState.RECEIVED: Mark("Received", "busy", "ring"),
@@ -101,10 +102,16 @@ def of_subagent(state: str, *, quiet: bool) -> Mark:
     return FAILED if state == SubAgentState.FAILED else Mark("Completed", "good", "check")
 
 
-def of_job(job: Job, *, has_run: bool = True) -> Mark:
+def of_run(run: JobRun) -> Mark:
+    if run.state == JobState.OK and run.every_tool_failed:
+        return Mark("Tools failed", "warn", "alert")
+    return RUNS[run.state]
+
+
+def of_job(job: Job, last_run: JobRun | None) -> Mark:
     if not job.enabled:
         return Mark("Paused", "idle", "pause")
-    return RUNS[job.state] if has_run or job.state != JobState.OK else Mark("Not run yet", "idle", "dash")
+    return of_run(last_run) if last_run else Mark("Not run yet", "idle", "dash")
 
 
 def of_activity(kind: str, *, warning: bool) -> Mark:

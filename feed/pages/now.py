@@ -74,7 +74,7 @@ def _job_alerts(viewer: Viewer) -> list[Alert]:
         JobState.MISSED: "This job did not start when it was due.",
     }
     return [
-        Alert(job.name, details[job.state], jobs.link(job.pk), marks.of_job(job))
+        Alert(job.name, details[job.state], jobs.link(job.pk), marks.RUNS[job.state])
         for job in jobs.in_trouble(viewer).order_by("name")[:MOST_OTHER]
     ]
 

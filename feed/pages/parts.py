@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta
 from functools import cache
+from typing import Protocol
 
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from feed.pages.marks import Mark
-from lifecycle.core.text import duration
+from lifecycle.core.text import dollars, duration
 
 
 @cache
@@ -38,3 +39,15 @@ def span(length: timedelta) -> str:
 def took(start: datetime, end: datetime | None) -> str:
     """A running clock until there is an end."""
     return span(end - start) if end else when(start, "elapsed")
+
+
+class Priced(Protocol):
+    cost: float | None
+    unpriced_calls: int
+
+
+def cost(usage: Priced) -> str:
+    """Empty if no model call was reported."""
+    if usage.cost is None:
+        return "Unpriced" if usage.unpriced_calls else ""
+    return f"{dollars(usage.cost)} + unpriced" if usage.unpriced_calls else dollars(usage.cost)

@@ -4,7 +4,7 @@ import re
 
 from django.shortcuts import get_object_or_404
 
-from feed.pages import marks, rows, timeline
+from feed.pages import costs, marks, rows, timeline
 from feed.pages.page import Context, Visit
 from feed.pages.sent import Sent, sent
 from feed.paging import newest
@@ -42,6 +42,9 @@ def load(visit: Visit, turn_id: int) -> Context:
             for subagent in turn.subagents.exclude(state=UNANNOUNCED).order_by("-state", "pk")[:MOST_LISTED]
         ],
         "more_subagents": max(0, turn.record.subagents - MOST_LISTED),
+        "shares": costs.of_calls(
+            turn.model_calls.all(), lambda keys: dict(turn.subagents.filter(key__in=keys).values_list("key", "task"))
+        ),
         **timeline.load(visit, turn),
     }
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from feed.pages import actions, conversation, export, history, insights, jobs, now, subagents, turn
+from feed.pages import actions, conversation, export, history, insights, job, jobs, now, subagents, turn
 from feed.pages.page import Page
 
 urlpatterns = [
@@ -9,6 +9,8 @@ urlpatterns = [
     path("history.csv", export.history_csv, name="history-csv"),
     path("subagents", Page("subagents", subagents.load), name="subagents"),
     path("jobs", Page("jobs", jobs.load), name="jobs"),
+    path("jobs/<int:job_id>", Page("job", job.load), name="job"),
+    path("jobs/<int:job_id>/runs/<int:run_id>", Page("run", job.load_run), name="run"),
     path("insights", Page("insights", insights.load, rest=15), name="insights"),
     path("turns/<int:turn_id>", Page("turn", turn.load), name="turn"),
     path("turns/<int:turn_id>/conversation", Page("conversation", conversation.load), name="conversation"),

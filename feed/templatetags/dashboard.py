@@ -15,7 +15,7 @@ LONGEST_TEXT = 4000
 register = template.Library()
 for tag in (parts.icon, parts.took, drawings.plot, drawings.table, drawings.spark, drawings.strip, drawings.timeline):
     register.simple_tag(tag)
-for function in (parts.mark, parts.when, text.clip, text.count):
+for function in (parts.cost, parts.mark, parts.when, text.clip, text.count):
     register.filter(function.__name__, function)
 
 

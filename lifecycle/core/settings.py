@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from lifecycle.core.events import Chat, Schema, Seconds
+from lifecycle.core.events import Chat, Dollars, Schema, Seconds
 from lifecycle.core.states import ActivityKind
 
 Short = Annotated[str, StringConstraints(max_length=100)]
@@ -43,6 +43,8 @@ class Settings(Schema):
     approval_seconds: Seconds = Field(300, description="A wait for approval before it becomes an incident.")
     notify_timeout: bool = Field(False, description="Also tell the asker about a timeout in a message.")
     notify_subagents: bool = Field(False, description="Post each sub-agent's result where its work began.")
+    turn_budget: Dollars | None = Field(None, description="Dollars for one turn or run. More opens an incident.")
+    daily_budget: Dollars | None = Field(None, description="The same for a UTC day, over all that is under this level.")
     activity_channel: Chat | None = Field(None, description="The chat that gets this channel's activity.")
     activity_kinds: tuple[ActivityKind, ...] = Field(_POSTED_BY_DEFAULT, description="What the activity channel gets.")
     share_text: bool = Field(True, description="Quote requests, tasks and summaries in activity posts and webhooks.")

@@ -59,6 +59,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def dollars(amount: float) -> str:
+    """Like `$1,204.50`, or `$0.0021` for less than a cent, which must not read as free."""
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
 def duration(span: timedelta) -> str:
     """Like `12s`, `2m 5s` or `1h 3m`."""
     minutes, seconds = divmod(max(0, round(span.total_seconds())), 60)

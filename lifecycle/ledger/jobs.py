@@ -15,7 +15,7 @@ from django.db.models import Min, Q, QuerySet
 from lifecycle.core import events
 from lifecycle.core.states import ActivityKind, JobState
 from lifecycle.core.text import duration
-from lifecycle.ledger import job_incidents, run_steps
+from lifecycle.ledger import budgets, job_incidents, run_steps
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Job, JobRun
 
@@ -127,6 +127,7 @@ def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -
     run.save()
     if run.started_at is None:
         run_steps.adopt(job, run)
+    budgets.check_run(ledger, run)
     was_missed = _withdraw_misses(job, run)
     if event.ok:
         previous = job.runs.filter(at__lte=run.at).exclude(pk=run.pk).exclude(state=JobState.RUNNING).first()

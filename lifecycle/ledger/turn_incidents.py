@@ -88,9 +88,18 @@ def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> N
         ledger.facts.load_for_display([turn])
         detail = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
         headline, cause = wording.headline(turn.state, turn.reason), _cause(ledger, turn, kind)
+        if turn.reason == Reason.LOOPING:
+            headline += f" {_how_to_stop(turn)}"
         incidents.open_incident(
             ledger, kind, _subject(turn), headline, detail, cause=cause, reason=turn.reason, occurrences=1, turn=turn
         )
+
+
+def _how_to_stop(turn: Turn) -> str:
+    """We never stop a run ourselves."""
+    if turn.agent == "claude-code":
+        return "To stop the run, press Esc in Claude Code."
+    return "To stop the run, use the agent's own controls. In OpenClaw, its owner sends a bare /stop in that chat."
 
 
 def _cause(ledger: Ledger, turn: Turn, kind: IncidentKind) -> str:

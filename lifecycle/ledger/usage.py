@@ -5,22 +5,21 @@ from typing import Any
 
 from lifecycle import sql
 from lifecycle.core import events, prices
-from lifecycle.ledger import jobs, run_steps
+from lifecycle.ledger import budgets, jobs, run_steps
 from lifecycle.ledger.ledger import Ledger
-from lifecycle.models import DailyUsage, Message, ModelCall, Turn
+from lifecycle.models import DailyUsage, ModelCall, Turn
 
 _COPIED = {"subagent", "provider", "model", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"}
 _UNKNOWN_ASKER = {"agent": None, "platform": "", "channel": "", "sender": ""}
 
 
 class Meter:
-    """The model calls of one transaction, under the source's lock. `save` must follow the storing of its messages."""
+    """The model calls of one transaction, under the source's lock. `save` stores them."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._calls: list[ModelCall] = []
         self._newly_asked: list[Turn] = []
-        self._askers: dict[int, dict[str, Any]] = {}
         self._days: dict[tuple[Any, ...], DailyUsage] = {}
 
     def record(self, turn: Turn | None, event: events.Usage) -> None:
@@ -35,6 +34,7 @@ class Meter:
         if call.run:
             call.run.add_usage(call)
             call.run.save()
+            budgets.check_run(self._ledger, call.run)
 
     def record_narration(self, turn: Turn, used: events.TokensUsed) -> None:
         """Record a call of ours. It counts towards the day, but is no part of what the agent used."""
@@ -58,6 +58,10 @@ class Meter:
                 day.save()
             elif day.pk:
                 day.delete()
+        for turn in {*self._newly_asked, *(call.turn for call in self._calls if call.turn and not call.is_narration)}:
+            budgets.check_turn(self._ledger, turn)
+        for day in self._days.values():
+            budgets.check_day(self._ledger, day)
 
     def _add(self, turn: Turn | None, used: events.TokensUsed, at: datetime) -> ModelCall:
         call = ModelCall(turn=turn, at=at, cost=prices.cost_of(used, at), **used.model_dump(include=_COPIED))
@@ -68,15 +72,8 @@ class Meter:
         """The row that sums this call."""
         same: dict[str, Any] = {"day": call.at.astimezone(UTC).date(), "source_id": self._ledger.source_id}
         same |= {"model": call.model, "is_narration": call.is_narration, "job_id": call.job_id}
-        same |= self._asker(turn) if turn and turn.is_asked else _UNKNOWN_ASKER
+        same |= {name: getattr(turn, name) for name in _UNKNOWN_ASKER} if turn and turn.is_asked else _UNKNOWN_ASKER
         key = tuple(same.values())
         if key not in self._days:
             self._days[key] = next(iter(sql.fetch(DailyUsage, **same)), None) or DailyUsage(**same)
         return self._days[key]
-
-    def _asker(self, turn: Turn) -> dict[str, Any]:
-        if turn.pk not in self._askers:
-            sender = Message.objects.filter(turn=turn).order_by("pk").values_list("sender", flat=True).first() or ""
-            chat = {"platform": turn.platform, "channel": turn.channel}
-            self._askers[turn.pk] = {"agent": turn.agent, **chat, "sender": sender}
-        return self._askers[turn.pk]

@@ -79,10 +79,18 @@ def _runs(source: int, job: stories.SampleJob, now: datetime, dice: random.Rando
 def run(job: stories.SampleJob, at: datetime, dice: random.Random, *, ok: bool) -> list[Event]:
     result = {"summary": job.summary, "delivery": "delivered", "message": "1"} if ok else {"summary": job.error}
     end = at + timedelta(seconds=dice.uniform(8, 40))
-    return [
-        script.event(at, type="job.started", job=job.name),
-        script.event(end, type="job.finished", job=job.name, ok=ok, **result),
-    ]
+    titles, nothing_worked = stories.JOB_STEPS[job.name], dice.random() < 0.06
+    events, length = [script.event(at, type="job.started", job=job.name)], (end - at) / len(titles)
+    for number, title in enumerate(titles):
+        step, start = {"job": job.name, "step": f"{at} {number}"}, at + length * (number + 0.1)
+        worked = not nothing_worked and (ok or title != titles[-1])
+        outcome = {"ok": worked, "detail": "" if worked else job.error}
+        events += [
+            script.event(start, job=job.name, **script.usage(stories.HELPER_MODEL, dice)),
+            script.event(start, type="job.step.started", name="exec", title=title, **step),
+            script.event(start + length * 0.7, type="job.step.finished", **step, **outcome),
+        ]
+    return [*events, script.event(end, type="job.finished", job=job.name, ok=ok, **result)]
 
 
 def _miss(source: int, job: stories.SampleJob, at: datetime) -> None:

@@ -36,6 +36,7 @@ def begin() -> None:
     _set_up()
     _spawn(lambda: _beat(sample, recorded))
     _spawn(lambda: _run_jobs(sample))
+    _spawn(lambda: _loop(sample))
     _spawn(lambda: _repeat_recordings(recorded))
     _spawn(lambda: _work(sample, [stories.ROLLOUT, stories.REFUND, stories.BACKUP, stories.TRAIN], pace=9))
     _spawn(lambda: _work(sample, [stories.VENDORS, stories.FLAKY, stories.NOTES, stories.TICKETS], pace=7))
@@ -43,7 +44,7 @@ def begin() -> None:
 
 def _set_up() -> None:
     """Something to find on each page of the admin site."""
-    channel_settings.configure("", "", {"utility_model": "demo-narrator"})
+    channel_settings.configure("", "", {"utility_model": "demo-narrator", "daily_budget": 1})
     channel_settings.configure("slack", "", {"label": "Working…"})
     channel_settings.configure("slack", stories.SUPPORT["channel"], {"share_text": False, "stall_seconds": 90})
     Token.issue("monitoring", Scope.READ)
@@ -65,6 +66,14 @@ def _work(source: int, repertoire: Sequence[stories.Story], pace: float) -> None
         ending = past.draw_ending(dice, "answered", "error", "withheld")
         _play(source, script.turn(story, ending, clock.now(), dice, pace=pace, live=True))
         time.sleep(dice.uniform(1, 5))
+
+
+def _loop(source: int) -> None:
+    """An agent repeats one call until someone stops it."""
+    dice = random.Random()
+    while True:
+        _play(source, script.turn(stories.FLAKY, "looping", clock.now(), dice, pace=2, live=True))
+        time.sleep(60)
 
 
 def _repeat_recordings(source: int) -> None:

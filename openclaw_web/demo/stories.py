@@ -157,6 +157,11 @@ STORIES = (
 )
 
 
+MODELS = {"main": "claude-sonnet-4-5", "ops": "claude-sonnet-4-5", "research": "gpt-5", "support": "gpt-5-mini"}
+HELPER_MODEL = "claude-haiku-4-5"  # for sub-agents and jobs
+ASKERS = ("on-call", "release-desk", "support-desk", "finance")
+
+
 class SampleJob(NamedTuple):
     name: str
     cron: str
@@ -172,3 +177,10 @@ JOBS = (
     SampleJob("Dependency audit", "30 2 * * *", "No new advisories.", "The advisory feed returned HTTP 503.", "failed"),
     SampleJob("Weekly cost report", "0 9 * * 1", "Spending is 4% below last week.", "No data.", "missed"),
 )
+JOB_STEPS = {
+    "Inbox triage": ("Fetch new mail", "Sort it by urgency"),
+    "Uptime check": ("Read services.yaml", "Call each health check"),
+    "Morning briefing": ("Read the open tickets", "Read the calendar"),
+    "Dependency audit": ("List the dependencies", "Fetch the advisories"),
+    "Weekly cost report": ("Read last week’s report", "Fetch the invoices"),
+}

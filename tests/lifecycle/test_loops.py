@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from lifecycle.core import events, folding, loops, tools, verdict
 from lifecycle.core.facts import TurnFacts, TurnRecord
 from lifecycle.core.settings import DEFAULTS
+from lifecycle.models import Incident
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 EVENT = TypeAdapter(events.Event)
@@ -138,11 +139,13 @@ def test_the_asker_is_told_until_the_agent_moves_on(world, subagent):
     world.wait(2)
     assert (world.state(turn), turn.reactions()) == (("timeout", "looping"), ["⚠️"])
     assert "keeps repeating the same step and may be stuck.\nRepeating: List the archive" in turn.shown()[0]
+    assert "sends a bare /stop in that chat: Repeating: List the archive" in Incident.objects.get(resolved_at=None).text
     assert "hunter2" not in world.row(turn).record_json
     turn.tool(args={"path": "notes.txt"}, subagent=subagent)
     world.wait(2)
     assert (world.state(turn), turn.reactions()) == ("processing", ["⏳"])
     assert "repeating" not in turn.shown()[0].lower()
+    assert Incident.objects.get().state == "resolved"
 
 
 def test_a_loop_that_falls_silent_is_a_stall(world):

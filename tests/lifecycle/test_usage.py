@@ -6,7 +6,7 @@ import pytest
 
 from lifecycle import retention
 from lifecycle.core import events, prices
-from lifecycle.models import DailyUsage, ModelCall, RunStep
+from lifecycle.models import DailyUsage, Incident, ModelCall, RunStep
 
 SONNET = {"model": "claude-sonnet-4-5", "input_tokens": 1000, "cache_read_tokens": 900, "output_tokens": 100}
 
@@ -117,3 +117,57 @@ def test_old_usage_is_deleted(world):
     while retention.prune_some(world.clock.now() + timedelta(days=32), timedelta(days=30)):
         pass
     assert [model.objects.count() for model in (DailyUsage, ModelCall, RunStep)] == [0, 0, 0]
+
+
+def incidents():
+    return list(Incident.objects.filter(kind="spend.high").order_by("pk").values_list("headline", flat=True))
+
+
+def spend(turn, dollars):
+    turn.send("usage", **SONNET, cost=dollars)
+
+
+def test_a_turn_past_its_budget_opens_one_incident_and_goes_on(world):
+    turn = world.ask(turn_budget=1)
+    spend(turn, 1)
+    assert incidents() == []
+    for _ in range(2):
+        spend(turn, 0.5)
+        Incident.objects.update(resolved_at=world.clock.now())
+    assert incidents() == ["A turn has cost more than its budget of $1.00."]
+    assert world.state(turn) == "processing"
+
+
+def test_a_jobs_run_has_the_budget_of_a_turn(world):
+    world.configure("/settings", turn_budget=1)
+    world.send({"type": "job.started", "job": "j"}, {"type": "usage", "job": "j", "cost": 2, **SONNET})
+    assert incidents() == ["A run of j has cost more than the budget of $1.00."]
+
+
+def test_a_daily_budget_covers_what_is_under_its_level_and_starts_again_each_day(world):
+    world.clock.moment = world.clock.moment.replace(hour=1) + timedelta(days=1)
+    world.configure("/settings", daily_budget=5)
+    capped = world.channel(daily_budget=1)
+    spend(world.ask(), 3)
+    spend(world.ask(channel=capped), 0.75)
+    assert incidents() == []
+    spend(world.ask(channel=capped), 0.75)
+    assert ["daily budget of $1.00" in text for text in incidents()] == [True]
+    for _ in range(2):
+        spend(world.ask(), 1)
+    assert ["daily budget of $5.00" in text for text in incidents()] == [False, True]
+    world.sleep(86400)
+    spend(world.ask(), 4)
+    assert len(incidents()) == 2
+    spend(world.ask(), 4)
+    assert len(incidents()) == 3
+
+
+def test_metrics_give_the_days_usage_and_no_cost_for_an_unpriced_model(world):
+    turn = world.ask()
+    spend(turn, 0.5)
+    turn.send("usage", **SONNET | {"model": "our-own"})
+    text = world.admin.get("http://127.0.0.1/metrics").text
+    costs = [line for line in text.split("\n") if line.startswith("openclaw_web_cost_today_dollars")]
+    assert costs == ['openclaw_web_cost_today_dollars{agent="main",model="claude-sonnet-4-5",use="agent"} 0.5']
+    assert 'openclaw_web_unpriced_calls_today{agent="main",model="our-own",use="agent"} 1.0' in text

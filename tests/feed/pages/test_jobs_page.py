@@ -1,11 +1,10 @@
-import html
 import re
 
-from lifecycle.models import SubAgent
+from lifecycle.models import JobRun, SubAgent
 
 
 def names(response):
-    return re.findall(r'<span class="title cut">(.*?)</span>', response.text)
+    return re.findall(r'<a class="title cut" href="/jobs/\d+">(.*?)</a>', response.text)
 
 
 def schedule_many(world):
@@ -22,13 +21,58 @@ def test_jobs_in_trouble_come_first_whichever_page_their_name_is_on(world, boss)
     assert names(boss.get("/jobs", {"page": "x", "job": "y"})) == pages[0]
 
 
-def test_every_link_from_now_opens_the_page_that_has_its_job(world, boss):
+def test_every_link_from_now_opens_its_job(world, boss):
     schedule_many(world)
     world.send(*({"type": "job.finished", "job": n, "ok": n != 1} for n in (1, 35, 69)))
-    links = set(re.findall(r'href="(/jobs\?[^#"]*)#(job-\d+)"', boss.get("/").text))
-    assert len(links) == 3
-    for address, anchor in links:
-        assert f'id="{anchor}"' in boss.get(html.unescape(address)).text
+    links = sorted(set(re.findall(r'href="(/jobs/\d+)"', boss.get("/").text)))
+    assert sorted(re.search(r"<h1>(.*)</h1>", boss.get(link).text)[1] for link in links) == [
+        "Job 01",
+        "Job 35",
+        "Job 69",
+    ]
+
+
+def run_whose_tools_fail(world):
+    script = [
+        {"type": "job.started"},
+        {"type": "job.step.started", "step": "s", "task": "Audit <b>all</b>"},
+        {"type": "job.step.started", "step": "a", "name": "fetch", "title": "Fetch the feed", "subagent": "s"},
+        {"type": "job.step.finished", "step": "a", "ok": False, "detail": "HTTP 503"},
+        {"type": "usage", "model": "small", "subagent": "s", "input_tokens": 10, "output_tokens": 2, "cost": 0.25},
+        {
+            "type": "job.finished",
+            "ok": True,
+            "summary": "No news.",
+            "delivery": "failed",
+            "delivery_error": "No access",
+        },
+    ]
+    world.send(*({"job": "Digest", **event} for event in script))
+    run = JobRun.objects.get()
+    return f"/jobs/{run.job_id}", f"/jobs/{run.job_id}/runs/{run.pk}"
+
+
+def test_a_run_shows_its_steps_its_message_and_its_cost(world, boss):
+    job, run = run_whose_tools_fail(world)
+    for path in ("/jobs", job, run):
+        assert "Tools failed" in boss.read(path) and "Succeeded" not in boss.get(path).text
+    assert "No news. 1 tool call, 1 failed $0.25" in boss.read(job)
+    words = boss.read(run)
+    for part in ("Sub-agent: Audit <b>all</b>", "Fetch the feed", "HTTP 503", "No news. No access", "Cost $0.25"):
+        assert part in words
+
+
+def test_a_jobs_pages_are_for_admins(world, visitor):
+    world.ask()
+    reader = visitor(agent="main")
+    assert [reader.get(path).status_code for path in run_whose_tools_fail(world)] == [404, 404]
+
+
+def test_a_job_pages_its_runs(world, boss):
+    world.send(*({"type": "job.finished", "job": "j", "ok": True, "summary": f"No. {n}."} for n in range(35)))
+    path = f"/jobs/{JobRun.objects.first().job_id}"
+    assert re.findall(r"No\. (\d+)", boss.read(path, **{"from": 30})) == ["4", "3", "2", "1", "0"]
+    assert boss.read(path).endswith("Older")
 
 
 def test_subagents_can_be_filtered_by_gone_quiet(world, boss):
