@@ -4,6 +4,7 @@ No other module writes SQL for rows. Names come from models, and values are alwa
 """
 
 import json
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -11,6 +12,7 @@ from itertools import chain, product
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.backends.utils import CursorWrapper
 from django.db.models.expressions import RawSQL
 
 from lifecycle.core.words import Term
@@ -27,6 +29,8 @@ _ROWS_AT_ONCE = 500
 _POSTGRES_ADAPTERS: dict[type, Callable[[Any], str]] = {list: json.dumps, dict: json.dumps}
 # Django keeps a time in SQLite as text, in UTC and without the offset.
 _SQLITE_ADAPTERS = _POSTGRES_ADAPTERS | {datetime: lambda moment: moment.isoformat(" ")[:-6]}
+
+_this_thread = threading.local()
 
 
 @cache
@@ -135,13 +139,13 @@ def insert(instances: Sequence[models.Model]) -> None:
         return
     model = type(instances[0])
     columns = tuple(column for column in columns_of(model) if column != "id")
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        for some in _in_chunks(instances):
-            values = [getattr(instance, column) for instance in some for column in columns]
-            statement = f"INSERT INTO {_table(model)} ({_names(columns)}) VALUES {_tuples(len(some), len(columns))}"
-            cursor.execute(f"{statement} RETURNING id", _adapted([values])[0])
-            for instance, (pk,) in zip(some, sorted(cursor.fetchall()), strict=True):
-                instance.pk, instance._state.adding, instance._state.db = pk, False, DEFAULT_DB_ALIAS
+    cursor = _cursor()
+    for some in _in_chunks(instances):
+        values = [getattr(instance, column) for instance in some for column in columns]
+        statement = f"INSERT INTO {_table(model)} ({_names(columns)}) VALUES {_tuples(len(some), len(columns))}"
+        cursor.execute(f"{statement} RETURNING id", _adapted([values])[0])
+        for instance, (pk,) in zip(some, sorted(cursor.fetchall()), strict=True):
+            instance.pk, instance._state.adding, instance._state.db = pk, False, DEFAULT_DB_ALIAS
 
 
 def insert_values(
@@ -184,10 +188,18 @@ def update(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
         _execute_many(f'UPDATE {meta.db_table} SET {changes} WHERE "{meta.pk.column}" = %s', rows)
 
 
+def _cursor() -> CursorWrapper:
+    """This thread's cursor. Finding the connection and opening one costs as much as a small query."""
+    cursor = getattr(_this_thread, "cursor", None)
+    if cursor is None or cursor.cursor.connection is not cursor.db.connection or cursor.db.force_debug_cursor:
+        cursor = _this_thread.cursor = connections[DEFAULT_DB_ALIAS].cursor()
+    return cursor
+
+
 def _select(model: type[models.Model], columns: tuple[str, ...], source: str, params: Row) -> list[Row]:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(f"SELECT {_names(columns, 't.')} FROM {source}", _adapted([params])[0])
-        rows: list[Any] = [list(row) for row in cursor.fetchall()]
+    cursor = _cursor()
+    cursor.execute(f"SELECT {_names(columns, 't.')} FROM {source}", _adapted([params])[0])
+    rows: list[Any] = [list(row) for row in cursor.fetchall()]
     for index, convert in _converters(model, columns):
         for row in rows:
             if row[index] is not None:
@@ -196,11 +208,11 @@ def _select(model: type[models.Model], columns: tuple[str, ...], source: str, pa
 
 
 def _execute_many(statement: str, rows: Sequence[Row]) -> None:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        if len(rows) == 1:  # psycopg's pipeline costs more than it saves on one row
-            cursor.execute(statement, _adapted(rows)[0])
-        else:
-            cursor.executemany(statement, _adapted(rows))
+    cursor = _cursor()
+    if len(rows) == 1:  # psycopg's pipeline costs more than it saves on one row
+        cursor.execute(statement, _adapted(rows)[0])
+    else:
+        cursor.executemany(statement, _adapted(rows))
 
 
 @cache

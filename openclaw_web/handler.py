@@ -8,7 +8,7 @@ import asyncio
 import io
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from django.core import signals
@@ -29,6 +29,7 @@ UPLOAD_PAUSE_SECONDS, UPLOAD_SECONDS = 10, 120
 RESPONSE_SECONDS = 60
 
 Message = dict[str, Any]
+Answer = tuple[HttpResponseBase, bytes]
 
 
 class RefusalError(Exception):
@@ -41,7 +42,9 @@ class RefusalError(Exception):
 class Handler(BaseHandler):
     def __init__(self) -> None:
         self.load_middleware()
-        self._threads = ThreadPoolExecutor(THREADS, "request")
+        self._first_thread = ThreadPoolExecutor(1, "request")
+        self._other_threads = ThreadPoolExecutor(THREADS - 1, "request")
+        self._first_thread_work: Future[Answer] | None = None
         self._bodies: dict[io.BytesIO, int] = {}  # the large ones, with their sizes
 
     async def __call__(
@@ -77,11 +80,11 @@ class Handler(BaseHandler):
                 if sum(self._bodies.values()) > BODY_MEMORY:
                     raise _unavailable("Too many large requests are arriving at once.")
 
-    async def _answer(self, scope: Message, body: io.BytesIO) -> tuple[HttpResponseBase, bytes]:
+    async def _answer(self, scope: Message, body: io.BytesIO) -> Answer:
         """Wait for a thread's answer, for as long as one can be expected."""
         _check_database()
         deadline = time.monotonic() + RESPONSE_SECONDS
-        answer = asyncio.get_running_loop().run_in_executor(self._threads, self._run_django, scope, body)
+        answer = asyncio.wrap_future(self._submit(scope, body))
         try:
             while not (await asyncio.wait([answer], timeout=1))[0]:
                 _check_database()
@@ -91,7 +94,14 @@ class Handler(BaseHandler):
         finally:
             answer.cancel()  # if no thread has begun it
 
-    def _run_django(self, scope: Message, body: io.BytesIO) -> tuple[HttpResponseBase, bytes]:
+    def _submit(self, scope: Message, body: io.BytesIO) -> Future[Answer]:
+        """Prefer one thread. A pool takes them in turn, and SQLite drops a connection's cache when another writes."""
+        if self._first_thread_work and not self._first_thread_work.done():
+            return self._other_threads.submit(self._run_django, scope, body)
+        self._first_thread_work = self._first_thread.submit(self._run_django, scope, body)
+        return self._first_thread_work
+
+    def _run_django(self, scope: Message, body: io.BytesIO) -> Answer:
         length = body.tell()
         body.seek(0)
         try:

@@ -53,6 +53,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "feed.api.middleware.json_errors",
     "django.middleware.security.SecurityMiddleware",
+    "feed.api.middleware.skip_browser_middleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -108,6 +109,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["lifecycle.api.auth.NeedsScope"],
     "DEFAULT_PARSER_CLASSES": ["lifecycle.api.parsing.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "lifecycle.api.parsing.QuickNegotiation",
     "DEFAULT_SCHEMA_CLASS": "feed.api.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "lifecycle.api.errors.handle_exception",
 }

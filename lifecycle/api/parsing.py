@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import IO, Any, TypeVar
 
 import pydantic
 from rest_framework import exceptions
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from lifecycle.core.text import storable
@@ -40,6 +42,21 @@ class JSONParser(BaseParser):
             return json.loads(body.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise exceptions.ParseError(f"The body is not valid JSON: {error}") from None
+
+
+class QuickNegotiation(DefaultContentNegotiation):
+    """Each view has one parser and one renderer, so the usual headers need not be parsed."""
+
+    def select_parser(self, request: Request, parsers: Iterable[BaseParser]) -> BaseParser:
+        return next(iter(parsers))
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        if request.META.get("HTTP_ACCEPT", "*/*") in ("*/*", "application/json"):
+            renderer = next(iter(renderers))
+            return renderer, renderer.media_type
+        return super().select_renderer(request, renderers, format_suffix)
 
 
 def body_of(request: Request) -> dict[str, Any]:
