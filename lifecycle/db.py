@@ -1,12 +1,16 @@
 """Transactions and locks that behave alike on SQLite and Postgres."""
 
 import os
+import sqlite3
 import threading
+import time
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import psycopg
 from django.db import InterfaceError, OperationalError, connection
 from django.db.transaction import atomic
 
@@ -15,16 +19,33 @@ OUTAGES = (OperationalError, InterfaceError)
 
 # SQLite has one writer, and its own wait is a poll with growing sleeps. Queueing here is many times quicker.
 _sqlite_writer = threading.Lock()
+_disk_faults: deque[float] = deque(maxlen=1)  # when the latest was
 
 
 @contextmanager
 def transaction(*locks: str) -> Iterator[None]:
     """A write transaction that no other holder of any of these named locks overlaps."""
     outermost_sqlite = connection.vendor == "sqlite" and not connection.in_atomic_block
-    with _sqlite_writer if outermost_sqlite else nullcontext(), atomic(savepoint=False):
-        for name in locks:
-            lock(name)
-        yield
+    try:
+        with _sqlite_writer if outermost_sqlite else nullcontext(), atomic(savepoint=False):
+            for name in locks:
+                lock(name)
+            yield
+    except OperationalError as error:
+        if _is_disk_fault(error.__cause__):
+            _disk_faults.append(time.monotonic())
+        raise
+
+
+def disk_failed_within(seconds: float) -> bool:
+    """Whether the disk has lately refused a transaction. Small writes can go on working while events do not fit."""
+    return bool(_disk_faults) and time.monotonic() - _disk_faults[-1] < seconds
+
+
+def _is_disk_fault(cause: BaseException | None) -> bool:
+    if isinstance(cause, sqlite3.Error):
+        return getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY"))
+    return isinstance(cause, psycopg.errors.DiskFull | psycopg.errors.IoError)
 
 
 def make_durable() -> None:

@@ -12,6 +12,7 @@ from lifecycle.core.note import MOST_ITEMS
 from lifecycle.core.states import OPEN
 from lifecycle.models import (
     Activity,
+    Channel,
     DailyUsage,
     Delivery,
     Event,
@@ -52,7 +53,26 @@ def prune_some(now: datetime, keep: timedelta) -> int:
         (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
         (TranslatorState.objects.filter(updated_at__lt=cutoff), "source"),
     ]
-    return next((deleted for rows, source in old_rows if (deleted := _delete(rows, source, now))), 0)
+    for rows, source in old_rows:
+        if deleted := _delete(rows, source, now):
+            return deleted
+    return _delete_unused_chats()
+
+
+def _delete_unused_chats() -> int:
+    """A thread's name often quotes its first message, and a direct chat's names a person. A channel is kept."""
+    named_but_unplaced = Q(parent=None) & ~Q(name="")
+    chats = Channel.objects.filter(Q(parent__gt="") | Q(direct=True) | named_but_unplaced)
+    unused = chats.filter(overrides={}, name_is_typed=False, due_at=None).exclude(key="")
+    for model in (Turn, Delivery):
+        unused = unused.exclude(Exists(model.objects.filter(platform=OuterRef("platform"), channel=OuterRef("key"))))
+    unused = unused.exclude(key__in=DailyUsage.objects.values("channel"))
+    for relation in Channel._meta.related_objects:  # such as grants
+        unused = unused.filter(**{relation.name: None})
+    if ids := list(unused.values_list("pk", flat=True)[:ROWS_AT_ONCE]):
+        with db.transaction():
+            unused.filter(pk__in=ids).delete()
+    return len(ids)
 
 
 def _detach_incidents(turns: QuerySet[Turn]) -> None:

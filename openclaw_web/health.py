@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # With less than this, SQLite cannot be sure to commit one batch.
 LEAST_FREE_BYTES = 256 << 10
 HEARTBEAT_WITHIN = timedelta(seconds=10)
+DISK_FAULT_SECONDS = 5
 PROBE_SECONDS = 1
 FROZEN_AFTER_SECONDS = 4
 PING_SECONDS = 10
@@ -75,6 +76,8 @@ def _storage_fault() -> str | None:
     """What keeps events from being stored, if anything does."""
     if (free := free_bytes()) is not None and free < LEAST_FREE_BYTES:
         return "the disk is full"
+    if db.disk_failed_within(DISK_FAULT_SECONDS):
+        return "the database's disk is refusing writes"
     try:
         if not last_heartbeat(clock.now()):
             return "the watchdog has not written to the database lately"

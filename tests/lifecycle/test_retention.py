@@ -2,10 +2,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
 
+from feed.models import Grant
 from lifecycle import retention, storage
-from lifecycle.models import Activity, Delivery, Event, JobRun, Turn
+from lifecycle.models import Activity, Channel, Delivery, Event, JobRun, Turn
 
 
 def prune(world, days):
@@ -70,3 +72,22 @@ def test_the_file_shrinks_once_history_is_gone(world):
     world.be_down_for(31 * 86400)
     world.wait(30)
     assert not Event.objects.exists() and megabytes() < 3
+
+
+def test_a_threads_name_goes_with_its_last_turn(world):
+    parent = world.channel()
+    threads = {name: world.discord.new_channel() for name in ("old", "configured", "granted", "open")}
+    for name, thread in threads.items():
+        world.discord.threads[thread] = parent
+        turn = world.ask(channel=thread, fields={"chat": {"platform": "discord", "channel": thread, "name": name}})
+        if name != "open":
+            turn.answer()
+    world.ask(channel=parent, fields={"chat": {"platform": "discord", "channel": parent, "name": "channel"}}).answer()
+    world.configure(f"/settings/discord/{threads['configured']}", label="Thinking")
+    Grant.objects.create(user=User.objects.create_user("reader"), channel=Channel.objects.get(name="granted"))
+    world.wait(3)
+    names = Channel.objects.exclude(key="").values_list("name", flat=True)
+    prune(world, 29)
+    assert "old" in names.all()
+    prune(world, 31)
+    assert set(names.all()) == {"channel", "configured", "granted", "open"}

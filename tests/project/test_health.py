@@ -107,6 +107,18 @@ def test_a_full_disk_is_named_until_there_is_room_again(small_disk, model):
         product.kill()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
+def test_a_disk_that_refuses_writes_is_named_though_it_has_room(tmp_path, model):
+    product = Product(tmp_path, Discord(), model)
+    try:
+        largest = (tmp_path / "home/openclaw-web.sqlite3-wal").stat().st_size + 200_000
+        product.process.root.rlimit(psutil.RLIMIT_FSIZE, (largest, psutil.RLIM_INFINITY))
+        assert eventually(lambda: post_event(product).status_code == 503, PATIENCE)
+        assert health(product) == (503, {"status": "the database's disk is refusing writes"})
+    finally:
+        product.kill()
+
+
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_a_backup_to_a_full_disk_fails_in_one_line_and_leaves_nothing(product, small_disk, database):
     if database == "postgres" and services.missing():

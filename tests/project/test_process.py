@@ -138,3 +138,11 @@ def test_data_moves_whole_from_sqlite_to_postgres_and_back(product, tmp_path):
                 copy.command("backup", str(tmp_path / next_backup))
             finally:
                 copy.process.kill()
+
+
+@pytest.mark.parametrize(
+    ("path", "status"), [("/nowhere", 404), ("/events", 401), ("/turns", 401), ("/docs", 403), ("/events/", 404)]
+)
+def test_a_post_with_a_bad_token_gets_its_error_as_json(product, path, status):
+    response = product.ingest.post(path, headers={"Authorization": "Bearer wrong"})
+    assert response.status_code == status and response.json()["detail"]
