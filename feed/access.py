@@ -1,5 +1,6 @@
 """Who may see what. Pages, the API and the sockets all read through a `Viewer`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +9,22 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import Q, QuerySet
 
 from feed.models import Grant
+from lifecycle.core.delivery import Phase
 from lifecycle.core.facts import UNANNOUNCED
-from lifecycle.core.states import ActivityKind
-from lifecycle.models import Activity, Channel, DailyUsage, Delivery, Job, Scope, Source, SubAgent, Token, Turn
+from lifecycle.core.states import ActivityKind, IncidentKind
+from lifecycle.models import (
+    Activity,
+    Channel,
+    DailyUsage,
+    Delivery,
+    Incident,
+    Job,
+    Scope,
+    Source,
+    SubAgent,
+    Token,
+    Turn,
+)
 from lifecycle.models.deliveries import BETWEEN_CHATS
 
 # A user sees the health of the sources behind this many of their latest turns.
@@ -81,20 +95,44 @@ class Viewer:
         if self.sees_all:
             return Activity.objects.all()
         health = Q(kind__in=(ActivityKind.SOURCE_DOWN, ActivityKind.SOURCE_UP), source__in=self.sources())
+        if self.grants:
+            health |= Q(kind=ActivityKind.SERVICE_BACK)
         # A turn can write to another chat, and an item about that message quotes that chat.
         quoted = Q(delivery=None) | self.granted("delivery__")
         return Activity.objects.filter((self.granted("turn__") & quoted) | health)
 
+    def incidents(self) -> QuerySet[Incident]:
+        """One about a message goes by where the message went. Pass rows through `without_hidden_turns`."""
+        if self.sees_all:
+            return Incident.objects.all()
+        health = Q(kind=IncidentKind.SOURCE_DOWN, source__in=self.sources())
+        by_delivery = self.granted("delivery__") & ~Q(delivery__phase=Phase.UNROUTED, delivery__proactive=True)
+        return Incident.objects.filter(health | by_delivery | (Q(delivery=None) & self.granted("turn__")))
+
+    def without_hidden_turns(self, incidents: Iterable[Incident]) -> list[Incident]:
+        """A message can come from a turn in another chat, which this viewer may not know of."""
+        found = list(incidents)
+        if not self.sees_all:
+            named = {row.turn_id for row in found if row.turn_id}
+            visible = set(self.turns().filter(pk__in=named).values_list("pk", flat=True))
+            for incident in found:
+                if incident.turn_id not in visible:
+                    incident.turn = None
+        return found
+
     def jobs(self) -> QuerySet[Job]:
         """A job belongs to no agent or channel, so no grant covers it."""
-        return Job.objects.filter(removed=False) if self.sees_all else Job.objects.none()
+        return Job.objects.filter(removed=False, source__retired_at=None) if self.sees_all else Job.objects.none()
 
     def daily_usage(self) -> QuerySet[DailyUsage]:
         return DailyUsage.objects.filter(self.granted())
 
     def sources(self) -> QuerySet[Source]:
-        """Those that have sent something. A name that only ever held a `read` token is no source of events."""
-        heard = Source.objects.exclude(heard_at=None)
+        """Those that have sent something, and are not retired.
+
+        A name that only ever held a `read` token is no source of events.
+        """
+        heard = Source.objects.filter(retired_at=None).exclude(heard_at=None)
         if self.sees_all:
             return heard
         return heard.filter(pk__in=self.turns().order_by("-pk").values("source")[:RECENT_TURNS])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
+from feed.alerts import planning
 from feed.models import Bulletin, PendingErasure, WebhookCall
 from lifecycle import clock, db, storage
 from lifecycle.core.delivery import SETTLED
@@ -138,6 +139,8 @@ def _erase(pending: QuerySet[PendingErasure]) -> None:
             Incident.objects.filter(turn__in=ids).update(detail="")
             WebhookCall.objects.filter(item__in=Activity.objects.filter(turn__in=ids).values("pk")).delete()
     _delete_posts({turn_id for turns in by_source.values() for turn_id in turns})
+    if by_source:
+        planning.unquote_unsent()
     for source_id, ids in _in_batches(by_source):
         _erase_turns(source_id, {turn_id: by_source[source_id][turn_id] for turn_id in ids})
 

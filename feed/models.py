@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from feed.alerts import models as _alerts  # noqa: F401  # Django finds an app's models by importing this module
 from feed.webhooks.addresses import MAX_URL, validate_url
 from lifecycle import clock
 from lifecycle.core.states import ActivityKind
@@ -147,6 +148,7 @@ class Bulletin(models.Model):
     headline = models.TextField()
     detail = models.TextField(blank=True)  # empty unless it may be shared
     origin = models.TextField(blank=True)
+    mention = models.TextField(blank=True)  # whom to mention, if this is a warning
     turn = models.BigIntegerField(null=True, blank=True)
 
     def __str__(self) -> str:

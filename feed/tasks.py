@@ -1,4 +1,4 @@
-"""The tasks of the activity channel and of webhooks, what enqueues them, and the checks that make up for a lost one."""
+"""The tasks of the activity channel, webhooks and alerts, what enqueues them, and the checks for a lost one."""
 
 from datetime import datetime
 from typing import Any
@@ -8,6 +8,8 @@ from django.dispatch import receiver
 
 from feed import forgetting
 from feed.activity_channel import posting
+from feed.alerts import planning
+from feed.alerts.sender import sender
 from feed.models import Webhook
 from feed.webhooks import calls
 from feed.webhooks.caller import caller
@@ -45,7 +47,26 @@ def prune_webhook_calls() -> None:
         enqueue(prune_webhook_calls, after=0.2)
 
 
+@shared_task
+def plan_alerts() -> None:
+    if next_due := planning.plan():
+        enqueue(plan_alerts, at=next_due)
+    enqueue(send_alerts)
+
+
+@shared_task
+def send_alerts() -> None:
+    if next_due := sender.run():
+        enqueue(send_alerts, at=next_due)
+
+
+@shared_task
+def prune_alerts() -> None:
+    planning.prune()
+
+
 schedule(prune_webhook_calls, every=3600)
+schedule(prune_alerts, every=3600)
 
 
 @shared_task
@@ -58,6 +79,8 @@ schedule(finish_forgetting, every=60)
 
 @receiver(signals.changed)
 def on_change(change: signals.Change, **_: Any) -> None:
+    if change.incidents:
+        enqueue(plan_alerts, after=GATHER_CALLS_SECONDS)
     if change.activity:
         enqueue(post_activity, after=posting.GATHER_SECONDS)
         enqueue(create_webhook_calls, after=GATHER_CALLS_SECONDS)
@@ -75,3 +98,11 @@ def enqueue_overdue_calls(now: datetime) -> None:
         enqueue(create_webhook_calls)
         if caller.has_overdue(now):
             enqueue(make_webhook_calls)
+
+
+@periodic(every=2)
+def enqueue_overdue_alerts(now: datetime) -> None:
+    if planning.has_work(now):
+        enqueue(plan_alerts)
+    elif sender.has_overdue(now):
+        enqueue(send_alerts)

@@ -12,7 +12,7 @@ from lifecycle.models import Turn
 from lifecycle.work import network
 from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic, schedule
-from narration import channels, clock_steps, listener, offline
+from narration import channels, clock_steps, incidents, listener, offline
 from narration.delivery.sender import sender
 from narration.models import PendingMention
 from narration.narrator.asking import narrator
@@ -57,6 +57,11 @@ def answer_mentions() -> None:
 
 
 @shared_task
+def check_refused_tokens() -> None:
+    incidents.check_refused_tokens()
+
+
+@shared_task
 def prune_rate_limits() -> None:
     rate_limits.prune(clock.now())
 
@@ -93,6 +98,17 @@ def enqueue_overdue(now: datetime) -> None:
         enqueue(reconcile, after=GATHER_SECONDS)
     if PendingMention.objects.filter(due_at__lte=now - OVERDUE).exists():
         enqueue(answer_mentions)
+
+
+@periodic(every=1)
+def report_refused_tokens(now: datetime) -> None:
+    incidents.report_refused_tokens()
+
+
+@periodic(every=5)
+def enqueue_token_check(now: datetime) -> None:
+    if incidents.has_refused_tokens():
+        enqueue(check_refused_tokens)
 
 
 @periodic(every=2)

@@ -19,6 +19,7 @@ BETWEEN_POSTS = timedelta(seconds=2)
 # By then, "task started" is no longer news.
 STALE_AFTER = timedelta(minutes=15)
 MOST_LINES = 200
+MOST_MENTIONS = 3
 
 
 def has_waiting() -> bool:
@@ -48,7 +49,9 @@ def _post(ledger: Ledger, chat: Chat, waiting: QuerySet[Bulletin]) -> None:
         *digest.summary(_by_kind(stale), "from earlier", settings.PUBLIC_URL),
         digest.digest(sorted(choice, key=lambda bulletin: bulletin.pk), _by_kind(fresh), settings.PUBLIC_URL),
     ]
-    notices.post(ledger, chat, DeliveryKind.ACTIVITY, "\n".join(lines).strip())
+    mentions = sorted(set(waiting.exclude(mention="").values_list("mention", flat=True)))[:MOST_MENTIONS]
+    key = " ".join([notices.WARNING, *mentions]) if waiting.filter(kind__in=WARNINGS).exists() else ""
+    notices.post(ledger, chat, DeliveryKind.ACTIVITY, "\n".join([" ".join(mentions), *lines]).strip(), key=key)
     waiting.delete()
 
 

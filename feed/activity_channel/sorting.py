@@ -54,5 +54,6 @@ def _bulletin(item: Activity, quoting: Quoting) -> Bulletin | None:
         headline=item.headline,
         detail=item.detail if may_quote else "",
         origin=origin,
+        mention=settings.activity_mention if item.is_warning else "",
         turn=item.turn_id,
     )

@@ -1,6 +1,7 @@
 """A form for one level of settings, made from `Settings` itself. A field left empty inherits."""
 
 import re
+from enum import StrEnum
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
@@ -28,7 +29,7 @@ _GROUPS = {
         "notify_subagents",
     ),
     "Budgets": ("turn_budget", "daily_budget"),
-    "Activity": ("activity_channel", "activity_kinds", "share_text"),
+    "Activity": ("activity_channel", "activity_kinds", "activity_mention", "share_text"),
 }
 _UNGROUPED = tuple(name for name in Settings.model_fields if not any(name in names for names in _GROUPS.values()))
 GROUPS = {**_GROUPS, "Other": _UNGROUPED} if _UNGROUPED else _GROUPS
@@ -99,8 +100,8 @@ def _field(name: str) -> forms.Field:
     return _OrNone(text, "") if kind is str else text
 
 
-def kinds_field(**options: Any) -> forms.Field:
-    choices = [(kind.value, kind.value) for kind in ActivityKind]
+def kinds_field(kinds: type[StrEnum] = ActivityKind, **options: Any) -> forms.Field:
+    choices = [(kind.value, kind.value) for kind in kinds]
     widget = forms.CheckboxSelectMultiple({"class": "kinds"})
     return forms.MultipleChoiceField(choices=choices, widget=widget, required=False, **options)
 

@@ -20,6 +20,8 @@ SECTIONS = (
     ("lifecycle_channel", "Channels", "What each chat shows, its deadlines and its activity channel."),
     ("lifecycle_agent", "Agents", "The utility model that narrates for each agent."),
     ("lifecycle_token", "Tokens", "What agents and scripts use to reach the API."),
+    ("feed_alerttarget", "Alerts", "Phones, mailboxes and pagers that are told of incidents."),
+    ("lifecycle_job", "Jobs", "How many failures of each job it takes to alert."),
     ("feed_webhook", "Webhooks", "Addresses that are told of each activity item."),
     ("auth_user", "Users", "Who may sign in, and which agents and channels they see."),
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, timedelta
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Count, Sum
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, generate_latest
@@ -14,14 +14,16 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from feed.access import Viewer
+from feed.alerts.models import Alert, AlertTarget
 from feed.api.overview import status_for
 from feed.live.hub import hub
 from feed.models import Webhook, WebhookCall, newest_item
 from feed.percentiles import percentile
 from lifecycle import clock
 from lifecycle.api.auth import ReadsOrAdministers
-from lifecycle.core.states import TurnState
-from lifecycle.models import DailyUsage, Delivery, Turn
+from lifecycle.core.states import IncidentKind, IncidentState, TurnState
+from lifecycle.models import DailyUsage, Delivery, Incident, Turn
+from lifecycle.models.incidents import in_state
 
 PREFIX = "openclaw_web"
 PERCENTILES = (50, 95, 99)
@@ -45,6 +47,11 @@ class Readings(Collector):
         yield _gauge("webhook_calls_pending", "Webhook calls that have yet to succeed.", waiting)
         failing = Webhook.objects.exclude(failing_since=None).count()
         yield _gauge("webhooks_failing", "Webhooks whose last call failed.", failing)
+        yield _incidents()
+        unsent = Alert.objects.filter(due_at__isnull=False).count()
+        yield _gauge("alerts_pending", "Alerts that have yet to get through.", unsent)
+        unreachable = AlertTarget.objects.filter(enabled=True).exclude(last_error="").count()
+        yield _gauge("alert_targets_failing", "Alert targets whose last send failed.", unreachable)
         yield _gauge("sockets", "Dashboard and feed sockets open in this process.", len(hub))
         yield CounterMetricFamily(f"{PREFIX}_activity_items", "Activity items ever made.", newest_item())
         yield from _usage_today()
@@ -61,6 +68,15 @@ class MetricsView(APIView):
     def get(self, request: Request) -> HttpResponse:
         """Metrics in Prometheus's text format."""
         return HttpResponse(generate_latest(Readings()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _incidents() -> Metric:
+    family = GaugeMetricFamily(f"{PREFIX}_incidents", "Incidents that are not resolved.", labels=["kind", "state"])
+    for state in (IncidentState.OPEN, IncidentState.ACKNOWLEDGED):
+        counts = dict(Incident.objects.filter(in_state(state)).values_list("kind").annotate(Count("pk")))
+        for kind in IncidentKind:
+            family.add_metric([kind.value, state.value], counts.get(kind, 0))
+    return family
 
 
 def _answer_times() -> dict[str, float | None]:

@@ -189,6 +189,7 @@ class Job(Shape):
     tz: str
     every: float | None
     grace: float
+    alert_after: int = Field(description="The runs in a row that must fail or be missed before an alert.")
     next_due: datetime | None
     runs: list[Run] = Field(description="The latest few, newest first.")
 

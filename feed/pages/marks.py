@@ -74,7 +74,14 @@ ATTEMPTS: dict[str, Mark] = {
 
 _GOOD_NEWS = (ActivityKind.TURN_RESPONDED, ActivityKind.TURN_RECOVERED, ActivityKind.SOURCE_UP)
 _STARTS = (ActivityKind.TURN_STARTED, ActivityKind.SUBAGENT_SPAWNED, ActivityKind.JOB_STARTED)
-_SILENCES = (ActivityKind.TURN_TIMEOUT, ActivityKind.SUBAGENT_STALLED, ActivityKind.JOB_MISSED)
+_NOT_FAILED_YET = (
+    ActivityKind.TURN_TIMEOUT,
+    ActivityKind.TURN_APPROVAL,
+    ActivityKind.SUBAGENT_STALLED,
+    ActivityKind.JOB_MISSED,
+    ActivityKind.DELIVERY_DELAYED,
+    ActivityKind.SPEND_HIGH,
+)
 
 
 def of_work(turn: Turn) -> Mark:
@@ -116,7 +123,7 @@ def of_job(job: Job, last_run: JobRun | None) -> Mark:
 
 def of_activity(kind: str, *, warning: bool) -> Mark:
     if warning:
-        return Mark("Warning", "warn", "alert") if kind in _SILENCES else Mark("Failure", "bad", "cross")
+        return Mark("Warning", "warn", "alert") if kind in _NOT_FAILED_YET else Mark("Failure", "bad", "cross")
     if kind in _STARTS:
         return Mark("Start", "idle", "ring")
     return Mark("End", "good" if kind in _GOOD_NEWS else "idle", "check")

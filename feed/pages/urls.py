@@ -1,10 +1,13 @@
 from django.urls import path
 
-from feed.pages import actions, conversation, export, history, insights, job, jobs, now, subagents, turn
+from feed.pages import actions, conversation, export, history, incidents, insights, job, jobs, now, subagents, turn
 from feed.pages.page import Page
 
 urlpatterns = [
     path("", Page("now", now.load), name="now"),
+    path("incidents", Page("incidents", incidents.load), name="incidents"),
+    path("incidents/<int:incident_id>", Page("incident", incidents.load_one), name="incident"),
+    path("incidents/<int:incident_id>/<slug:action>", actions.act_on_incident, name="incident-action"),
     path("history", Page("history", history.load), name="history"),
     path("history.csv", export.history_csv, name="history-csv"),
     path("subagents", Page("subagents", subagents.load), name="subagents"),

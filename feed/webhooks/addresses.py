@@ -1,4 +1,4 @@
-"""Where a webhook may point. Loopback and private addresses are fine; those of a cloud's metadata service are not."""
+"""Where a webhook or an alert may point: anywhere but at a link-local address, where clouds keep their metadata."""
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
@@ -23,6 +23,14 @@ def is_link_local(host: str) -> bool:
     if any(address in network for network in _CARRIES_IPV4):
         address = IPv4Address(address.packed[-4:])
     return address.is_link_local or address == _AWS_METADATA
+
+
+def spells_link_local(host: str) -> bool:
+    """`is_link_local`, for any way in which a URL can write an address."""
+    try:
+        return is_link_local(_HTTP_URL.validate_python(f"http://{host}").host or "")
+    except pydantic.ValidationError:
+        return is_link_local(host)
 
 
 def checked_url(text: str) -> str:

@@ -1,15 +1,32 @@
 """What an operator can set for a channel, a platform or everything."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
 
 from lifecycle.core.events import Chat, Dollars, Schema, Seconds
 from lifecycle.core.states import ActivityKind
 
 Short = Annotated[str, StringConstraints(max_length=100)]
 ModelName = Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)]
+_MENTION = re.compile(
+    r"<@&?\d{1,20}>|<@[UW][A-Z0-9]{2,20}>|<!subteam\^[A-Z0-9]{2,20}>|@[a-z][\w.-]{0,63}", re.ASCII | re.IGNORECASE
+)
+
+
+def _checked_mention(text: str) -> str:
+    if text and (
+        not _MENTION.fullmatch(text) or text.lower().rstrip("._-") in ("@everyone", "@here", "@channel", "@all")
+    ):
+        raise ValueError(
+            "must be one role or user: <@&ID> or <@ID> on Discord, <!subteam^ID> or <@ID> on Slack, or @name"
+        )
+    return text
+
+
+Mention = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_checked_mention)]
 
 # An agent answers all day, and a post for each answer would bury the rest.
 _POSTED_BY_DEFAULT = tuple(
@@ -47,6 +64,7 @@ class Settings(Schema):
     daily_budget: Dollars | None = Field(None, description="The same for a UTC day, over all that is under this level.")
     activity_channel: Chat | None = Field(None, description="The chat that gets this channel's activity.")
     activity_kinds: tuple[ActivityKind, ...] = Field(_POSTED_BY_DEFAULT, description="What the activity channel gets.")
+    activity_mention: Mention = Field("", description="The role or user whom a warning there mentions.")
     share_text: bool = Field(True, description="Quote requests, tasks and summaries in activity posts and webhooks.")
 
 

@@ -86,9 +86,9 @@ def outage(ledger: Ledger) -> str:
     return f"source {ledger.source_id}"
 
 
-def end_cause(ledger: Ledger, kind: IncidentKind, cause: str) -> None:
+def end_cause(ledger: Ledger, kind: IncidentKind, cause: str, resolution: Resolution = Resolution.RECOVERED) -> None:
     """Resolve the incident that caused others. The damage that it leaves behind becomes a group of its own."""
-    resolve(ledger, kind=kind, cause=cause)
+    resolve(ledger, resolution, kind=kind, cause=cause)
     amend(ledger, unresolved(cause=cause), cause=Concat(Value("after "), F("cause")))
 
 

@@ -5,7 +5,10 @@ from lifecycle.core.events import Chat
 from lifecycle.core.states import DeliveryKind
 from lifecycle.ledger import routing
 from lifecycle.ledger.ledger import Ledger
-from lifecycle.models import Turn
+from lifecycle.models import Delivery, Turn
+
+# The key of an activity post that should notify. The mentions with which its text begins follow, after spaces.
+WARNING = "warning"
 
 
 def notify(ledger: Ledger, turn: Turn, text: str, key: str = "") -> None:
@@ -35,3 +38,9 @@ def post(ledger: Ledger, chat: Chat, kind: DeliveryKind, text: str, *, key: str 
     delivery = ledger.add_delivery(text, kind=kind, key=key, reply_to=reply_to, said_at=ledger.now)
     delivery.move_to(chat)
     routing.route(ledger, delivery)
+
+
+def mentions_in_warning(delivery: Delivery) -> str | None:
+    """Whom a warning in an activity channel mentions, which may be nobody. None for any other message."""
+    word, _, mentions = delivery.key.partition(" ")
+    return mentions if delivery.kind == DeliveryKind.ACTIVITY and word == WARNING else None

@@ -81,7 +81,8 @@ def _approval_deadline(ledger: Ledger, turn: Turn) -> datetime | None:
 def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> None:
     if kind == IncidentKind.TURN_APPROVAL:
         headline, since = "The agent is waiting for a person's approval.", turn.record.approval_heard
-        incidents.open_incident(ledger, kind, _subject(turn), headline, since=since, turn=turn)
+        cause = f"approval {turn.pk} {since}"  # each wait needs a decision, and so an alert, of its own
+        incidents.open_incident(ledger, kind, _subject(turn), headline, cause=cause, since=since, turn=turn)
     elif judged.reply:
         delivery_incidents.answer_lost(ledger, turn, ledger.find_deliveries(id=judged.reply.id)[0])
     else:

@@ -1,13 +1,13 @@
 """One call on behalf of a delivery: what to send, and which step of the state machine each result is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from lifecycle import sql
 from lifecycle.core.delivery import RETRY_FOR, Outcome, Phase, Step, Trigger
 from lifecycle.core.events import Chat
 from lifecycle.core.states import DeliveryKind
-from lifecycle.ledger import Ledger, deliveries
+from lifecycle.ledger import Ledger, deliveries, notices
 from lifecycle.models import Delivery, DeliveryAttempt, DeliveryPart
 from narration.core import copies, markup, splitting
 from narration.core.calls import Call, CallResult, Failure, History, PlatformError, Posted, Sent, backoff
@@ -52,6 +52,8 @@ def begin(ledger: Ledger, delivery: Delivery, bot: Platform, chat: Chat, call: C
         reply_to = "" if delivery.message_ids else delivery.reply_to
         quiet = delivery.kind not in (DeliveryKind.FINAL, DeliveryKind.TOOL)
         message = Outgoing(part.text, _nonce(delivery), reply_to, quiet, escaped=not delivery.from_agent)
+        if not delivery.message_ids and (mentions := notices.mentions_in_warning(delivery)) is not None:
+            message = replace(message, is_warning=True, mentions=mentions if part.text.startswith(mentions) else "")
     return DeliveryCall(bot, chat, attempt, part, message, delivery.unconfirmed_since or ledger.now)
 
 

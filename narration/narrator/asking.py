@@ -13,6 +13,7 @@ from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.ledger.usage import Meter
 from lifecycle.models import Turn
 from lifecycle.work.leases import Batch, Worker
+from narration import incidents
 from narration.models import Narration
 from narration.narrator import checks, client, prompt, schedule
 from narration.progress.context import DraftContext, draft_contexts
@@ -36,6 +37,7 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
         self.contexts, self.now = contexts, now
         self.rows = [context.narration for context in contexts.values() if context.narration]
         self.used: list[tuple[Turn, TokensUsed]] = []
+        self.problems: list[tuple[str, str]] = []  # for each result, its model and why it failed, if it did
 
     @classmethod
     @contextmanager
@@ -46,6 +48,8 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
             batch = cls(contexts, now)
             yield batch
         _record_usage(batch.used, now)  # afterwards, since a source's lock is never taken inside the drafts'
+        for model, problem in batch.problems:
+            incidents.record_model_result(model, problem)
 
     def claim_due(self, rows: list[Narration]) -> dict[Narration, ModelCall]:
         claimed = {}
@@ -85,6 +89,7 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
             row.narrator.misses, row.narrator.problem = 0, ""
             if schedule.is_wanted(context.facts, context.turn.state):
                 row.text = result
+        self.problems.append((request.model.name, row.narrator.problem))
         self._show(context)
 
     def _show(self, context: DraftContext) -> None:

@@ -22,6 +22,20 @@ class Outgoing:
     reply_to: str = ""  # a message to answer, if it still exists
     quiet: bool = True  # no notification, preview or ping; otherwise it may ping users, but never a crowd
     escaped: bool = True  # we wrote it, so its backslashes are escapes. An agent's are part of its text.
+    is_warning: bool = False  # it notifies, even if it is quiet in every other way
+    mentions: str = ""  # the start of a warning's text, in the platform's own syntax. These do ping.
+
+    @property
+    def is_silent(self) -> bool:
+        return self.quiet and not self.is_warning
+
+    @property
+    def body(self) -> str:
+        """The text after the mentions."""
+        return self.text.removeprefix(self.mentions).lstrip("\n") if self.mentions else self.text
+
+    def after_mentions(self, converted_body: str) -> str:
+        return f"{self.mentions}\n{converted_body}" if self.mentions else converted_body
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +82,7 @@ class Platform(ABC):
         self.token_variable = token_variable
         self.proxy = proxy
         self.exhausted = deque[Exhausted]()  # until the rate limiter has stored them
-        self._errors = PlatformErrors(self.title, token_variable, proxy)
+        self.errors = PlatformErrors(self.title, token_variable, proxy)
 
     def size(self, markdown: str) -> int:
         """How much of `limit` this takes once it is in the platform's own markup."""

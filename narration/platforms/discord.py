@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
 from datetime import datetime, timedelta
@@ -144,7 +145,7 @@ class Discord(Platform):
 
     async def listen(self, heard: Callable[[Mention], None], agent_is_up: Callable[[], bool]) -> None:
         """It needs no privileged intent, and registers no commands."""
-        self._errors.check()
+        self.errors.check()
         discord_patches.point_at(self.api_url)
         client = discord_patches.GatewayClient(self.proxy)
 
@@ -187,7 +188,7 @@ class Discord(Platform):
 
     async def _logged_in(self) -> discord.Client:
         async with self._logging_in:
-            self._errors.check()
+            self.errors.check()
             discord_patches.point_at(self.api_url)
             self._client = self._client or await self._log_in()
             return self._client
@@ -207,12 +208,12 @@ class Discord(Platform):
         if isinstance(error, PlatformError):
             return error
         if isinstance(error, discord.LoginFailure):
-            return self._errors.revoked()
+            return self.errors.revoked()
         if isinstance(error, discord.HTTPException):
             fix = f"Set {self.token_variable} anew." if error.status == 401 else _FIXES.get(error.code, "")
             said = f"{error.text} ({error.status}, code {error.code})"
-            return self._errors.refused(said, fix, gone=error.code == _UNKNOWN_MESSAGE)
-        return self._errors.lost(error)
+            return self.errors.refused(said, fix, gone=error.code == _UNKNOWN_MESSAGE)
+        return self.errors.lost(error)
 
     async def _on_response(self, response: aiohttp.ClientResponse) -> None:
         """Note what the headers say of the route's limit, and raise wherever discord.py would retry."""
@@ -221,12 +222,12 @@ class Discord(Platform):
             self._note_limit(*route, response.headers)
         if response.status >= 500:
             response.release()
-            raise self._errors.fault(response.status)
+            raise self.errors.fault(response.status)
         if response.status == 429:
             # One that is not JSON is Cloudflare's, and covers every route.
             body = await response.json() if response.content_type == "application/json" else {"global": True}
             response.release()
-            limit = self._errors.limited(body.get("retry_after") or response.headers.get("Retry-After"))
+            limit = self.errors.limited(body.get("retry_after") or response.headers.get("Retry-After"))
             limit.whole_account = bool(body.get("global")) or not route
             limit.only = route[1] if route and not limit.whole_account else None
             raise limit
@@ -258,11 +259,18 @@ async def _post(channel: discord.PartialMessageable, message: Outgoing, to: disc
         message.text,
         nonce=message.nonce,
         reference=to,  # type: ignore[arg-type]
-        silent=message.quiet,
+        silent=message.is_silent,
         suppress_embeds=message.quiet,
-        allowed_mentions=discord.AllowedMentions.none() if message.quiet else _USERS_ONLY,
+        allowed_mentions=_only(message.mentions) if message.quiet else _USERS_ONLY,
     )
     return str(sent.id)
+
+
+def _only(mentions: str) -> discord.AllowedMentions:
+    users, roles = (
+        [discord.Object(int(key)) for key in re.findall(rf"<{mark}(\d+)>", mentions)] for mark in ("@", "@&")
+    )
+    return discord.AllowedMentions(everyone=False, users=users or False, roles=roles or False, replied_user=False)
 
 
 async def _channel(client: discord.Client, chat: Chat) -> discord.PartialMessageable:

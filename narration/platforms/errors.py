@@ -19,7 +19,8 @@ class PlatformErrors:
 
     def __init__(self, title: str, token_variable: str, proxy: proxies.Proxy) -> None:
         self._title, self._proxy = title, proxy
-        self._rejection = f"{title} rejected the bot token. Set {token_variable} anew."
+        self.rejection = f"{title} rejected the bot token. Set {token_variable} anew."
+        self.is_rejection_new = False  # until its incident has been opened
         self._revoked_until = 0.0
 
     def check(self) -> None:
@@ -27,11 +28,12 @@ class PlatformErrors:
         if self._proxy.problem:
             raise PlatformError(Failure.UNREACHED, self._proxy.problem)
         if time.monotonic() < self._revoked_until:
-            raise PlatformError(Failure.REFUSED, self._rejection)
+            raise PlatformError(Failure.REFUSED, self.rejection)
 
     def revoked(self) -> PlatformError:
         self._revoked_until = time.monotonic() + REVOKED_REST_SECONDS
-        return PlatformError(Failure.REFUSED, self._rejection)
+        self.is_rejection_new = True
+        return PlatformError(Failure.REFUSED, self.rejection)
 
     def refused(self, reason: str, fix: str = "", *, gone: bool = False) -> PlatformError:
         message = f"{self._title} refused: {reason[:300].rstrip('.')}. {fix}"

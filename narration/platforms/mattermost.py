@@ -43,14 +43,15 @@ class Mattermost(Platform):
     async def send(self, chat: Chat, message: Outgoing) -> str:
         # This stops previews, but also makes links unclickable.
         no_previews = {"unsafe_links": "true"} if message.quiet and "](" not in message.text else {}
+        users = () if message.quiet else await self._users(message.text)
         post = {
             "channel_id": await self._channel(chat),
             "root_id": chat.thread,
-            "message": to_mattermost(message.text, users=() if message.quiet else await self._users(message.text)),
+            "message": message.after_mentions(to_mattermost(message.body, users=users)),
             "pending_post_id": message.nonce,
             "props": {NONCE_PROP: message.nonce, **no_previews},
         }
-        path = "/posts?silent=true" if message.quiet else "/posts"
+        path = "/posts?silent=true" if message.is_silent else "/posts"
         try:
             return str((await self._call("POST", path, post))["id"])
         except PlatformError as error:
@@ -137,7 +138,7 @@ class Mattermost(Platform):
 
     async def _call(self, method: str, path: str, body: object = None, *, post: str = "") -> Any:
         """`post` is the one that the call acts on, which may have been deleted."""
-        self._errors.check()
+        self.errors.check()
         if not self.api_url.startswith(("http://", "https://")):
             raise PlatformError(Failure.REFUSED, "Set MATTERMOST_API_URL to the server's address, with its https://.")
         url, headers = f"{self.api_url}/api/v4{path}", {"Authorization": f"Bearer {self.token}"}
@@ -148,23 +149,23 @@ class Mattermost(Platform):
             ):
                 status, content = response.status, await response.read()
         except NETWORK_ERRORS as error:
-            raise self._errors.lost(error) from None
+            raise self.errors.lost(error) from None
         if status == 429:
-            raise self._errors.limited(response.headers.get("Retry-After") or response.headers.get("X-RateLimit-Reset"))
+            raise self.errors.limited(response.headers.get("Retry-After") or response.headers.get("X-RateLimit-Reset"))
         if status == 401:
-            raise self._errors.revoked()
+            raise self.errors.revoked()
         if status >= 500:
-            raise self._errors.fault(status)
+            raise self.errors.fault(status)
         try:
             data = json.loads(content or "{}")
         except ValueError:
-            raise self._errors.refused(f"HTTP {status}, and not its API", "Check MATTERMOST_API_URL.") from None
+            raise self.errors.refused(f"HTTP {status}, and not its API", "Check MATTERMOST_API_URL.") from None
         if status >= 300:
             reason = f"{data.get('message', '')} ({status}, {data.get('id', 'no reason given')})".strip()
             if post and status == 403 and method != "GET":
                 await self._check_exists(post)
             gone = bool(post) and status == 404 and "emoji" not in reason
-            raise self._errors.refused(reason, _GRANT if status == 403 else "", gone=gone)
+            raise self.errors.refused(reason, _GRANT if status == 403 else "", gone=gone)
         return data
 
 

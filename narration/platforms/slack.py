@@ -60,7 +60,7 @@ class Slack(Platform):
         sent = await self._call(
             AsyncWebClient.chat_postMessage,
             chat,
-            text=to_slack(message.text, quiet=message.quiet, escaped=message.escaped),
+            text=message.after_mentions(to_slack(message.body, quiet=message.quiet, escaped=message.escaped)),
             thread_ts=chat.thread or None,
             metadata={"event_type": EVENT_TYPE, "event_payload": {"nonce": message.nonce}},
             **previews,
@@ -145,13 +145,13 @@ class Slack(Platform):
         **arguments: Any,
     ) -> Any:
         """`budget` names the calls that a 429 stops in the whole workspace. Without it, a 429 stops one channel."""
-        self._errors.check()
+        self.errors.check()
         try:
             arguments |= {"channel": await self._channel(chat)} if chat else {}
             async with aiohttp.ClientSession(connector=self.proxy.connector()) as session:
                 return await method(self._client(session), **arguments)
         except NETWORK_ERRORS as error:
-            raise self._errors.lost(error) from None
+            raise self.errors.lost(error) from None
         except SlackApiError as error:
             response = error.response
         status = getattr(response, "status_code", None) or response.status  # aiohttp's own, if the JSON was broken
@@ -160,14 +160,14 @@ class Slack(Platform):
         if code in _ALREADY_DONE:
             return response
         if status == 429 or code in ("ratelimited", "rate_limited"):
-            limited = self._errors.limited(response.headers.get("Retry-After"))
+            limited = self.errors.limited(response.headers.get("Retry-After"))
             limited.whole_account, limited.only = bool(budget), budget
             raise limited
         if status == 401 or code in _BAD_TOKEN:
-            raise self._errors.revoked()
+            raise self.errors.revoked()
         if status >= 500 or code in _FAULTS or (status == 200 and not code):
-            raise self._errors.fault(code or status)
-        raise self._errors.refused(code or f"HTTP {status}", _FIXES.get(code, ""), gone=code == "message_not_found")
+            raise self.errors.fault(code or status)
+        raise self.errors.refused(code or f"HTTP {status}", _FIXES.get(code, ""), gone=code == "message_not_found")
 
 
 def _nonce(message: dict[str, Any]) -> str:

@@ -79,7 +79,9 @@ class Telegram(Platform):
         return (*self.budgets, _IN_A_GROUP) if chat.channel.startswith(("-", "@")) else self.budgets
 
     async def send(self, chat: Chat, message: Outgoing) -> str:
-        options: dict[str, Any] = {"disable_notification": True, **_NO_PREVIEW} if message.quiet else {}
+        options: dict[str, Any] = dict(_NO_PREVIEW) if message.quiet else {}
+        if message.is_silent:
+            options["disable_notification"] = True
         if chat.thread not in ("", GENERAL_TOPIC):
             options[await self._topic_parameter(chat.channel)] = self._number(chat.thread)
         if chat.channel not in self._supergroups:
@@ -150,7 +152,9 @@ class Telegram(Platform):
         return "direct_messages_topic_id" if self._is_direct_messages.get(channel) else "message_thread_id"
 
     async def _write(self, method: str, channel: str, message: Outgoing, options: dict[str, Any]) -> Any:
-        convert = partial(to_telegram, message.text, quiet=message.quiet, escaped=message.escaped)
+        convert = partial(
+            to_telegram, message.body, quiet=message.quiet, escaped=message.escaped, lead=message.after_mentions("")
+        )
         text, entities = convert()
         try:
             return await self._call(method, channel, text=text, entities=entities or None, **options)
@@ -160,7 +164,7 @@ class Telegram(Platform):
             return await self._call(method, channel, text=convert(formatted=False).text, **options)
 
     async def _call(self, method: str, channel: str = "", **arguments: Any) -> Any:
-        self._errors.check()
+        self.errors.check()
         try:
             return await self._bot.do_api_request(
                 method, {"chat_id": channel.removeprefix(DIRECT) or None, **arguments}
@@ -175,20 +179,20 @@ class Telegram(Platform):
         match error:
             case errors.RetryAfter():
                 wait = error.retry_after
-                return self._errors.limited(wait.total_seconds() if isinstance(wait, timedelta) else wait)
+                return self.errors.limited(wait.total_seconds() if isinstance(wait, timedelta) else wait)
             case errors.ChatMigrated():
                 return _MovedError(error.new_chat_id)
             case errors.InvalidToken() if "unauthorized" in str(cause).lower():
-                return self._errors.revoked()
+                return self.errors.revoked()
             case errors.InvalidToken():  # a 404, which is also what a malformed token gets
-                return self._errors.refused("Not Found", f"Check {self.token_variable} and TELEGRAM_API_URL.")
+                return self.errors.refused("Not Found", f"Check {self.token_variable} and TELEGRAM_API_URL.")
             case errors.BadRequest() | errors.Forbidden():
                 fix = next((fix for words, fix in _FIXES.items() if words in said.lower()), "")
-                return self._errors.refused(said, fix, gone=any(words in said.lower() for words in _GONE))
+                return self.errors.refused(said, fix, gone=any(words in said.lower() for words in _GONE))
         if cause is None or isinstance(cause, errors.TelegramError):
-            return self._errors.fault(said.partition(". ")[0][:100])
+            return self.errors.fault(said.partition(". ")[0][:100])
         never_sent = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol
-        return self._errors.lost(cause, never_sent=(*never_sent, httpx.InvalidURL, httpx.ProxyError))
+        return self.errors.lost(cause, never_sent=(*never_sent, httpx.InvalidURL, httpx.ProxyError))
 
     def _locate(self, chat: Chat, message_id: str) -> tuple[str, int]:
         channel, _, number = message_id.rpartition("/")

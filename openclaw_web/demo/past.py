@@ -10,7 +10,7 @@ from cronsim import CronSim
 
 from lifecycle import db
 from lifecycle.core.events import Event
-from lifecycle.ledger import jobs, writing
+from lifecycle.ledger import incidents, jobs, writing
 from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Job, Token, Turn
 from openclaw_web.demo import script, stories
@@ -29,8 +29,17 @@ def write(source: int, now: datetime, dice: random.Random) -> None:
     entries = [*_turns(source, now, dice), *(entry for job in stories.JOBS for entry in _runs(source, job, now, dice))]
     for _, act in sorted(entries, key=lambda entry: entry[0]):
         act()
+    _handle_old_incidents(now)
     # Reacting to a month of messages would keep the workers from the live ones.
     Turn.objects.filter(opened_at__lt=now - timedelta(hours=12)).update(needs_reconcile=False)
+
+
+def _handle_old_incidents(now: datetime) -> None:
+    """As a team would have, within the hour. The last two days' are left for the visitor."""
+    for pk, opened_at in incidents.unresolved(opened_at__lt=now - timedelta(days=2), job=None).values_list(
+        "pk", "opened_at"
+    ):
+        incidents.mark_handled(incidents.unresolved(pk=pk), opened_at + timedelta(minutes=5 + pk % 50))
 
 
 def record(source: int, events: list[Event]) -> None:

@@ -10,6 +10,7 @@ from functools import partial
 
 from django.contrib.auth.models import User
 
+from feed.alerts.models import AlertTarget
 from feed.models import Grant, Webhook
 from lifecycle import channel_settings, clock
 from lifecycle.core.events import Event
@@ -49,6 +50,7 @@ def _set_up() -> None:
     channel_settings.configure("slack", stories.SUPPORT["channel"], {"share_text": False, "stall_seconds": 90})
     Token.issue("monitoring", Scope.READ)
     Webhook.objects.create(url="https://alerts.example/agents", kinds=[ActivityKind.TURN_TIMEOUT], enabled=False)
+    AlertTarget.objects.create(name="On-call phone", url="ntfys://alerts.example/agents", enabled=False)
     support = Channel.objects.get(key=stories.SUPPORT["channel"])
     Grant.objects.create(user=User.objects.create_user("support-desk"), channel=support)
 

@@ -6,7 +6,7 @@ from functools import partial
 from lifecycle import sources
 from lifecycle.core.text import one_line
 from lifecycle.findings import Finding
-from openclaw_web.doctor import agents, bots, service
+from openclaw_web.doctor import agents, alerts, bots, service
 
 
 def examine() -> Iterator[Finding]:
@@ -26,6 +26,7 @@ def examine() -> Iterator[Finding]:
     yield from _run("Refusals", bots.refusals)
     yield from _run("Utility models", agents.utility_models)
     yield from _run("Sources", agents.health)
+    yield from _run("Alerts", alerts.targets)
     for name in sources.packages():
         yield from _run(name, sources.connector(name).diagnose)
 

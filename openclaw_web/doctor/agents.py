@@ -27,14 +27,14 @@ def utility_models() -> Iterator[Finding]:
 def health() -> Iterator[Finding]:
     now = clock.now()
     senders = Token.objects.filter(Q(scope=Scope.INGEST) | Q(source__heard_at__isnull=False), revoked_at=None)
-    if not (found := Source.objects.filter(pk__in=senders.values("source")).order_by("name")):
+    if not (found := Source.objects.filter(pk__in=senders.values("source"), retired_at=None).order_by("name")):
         fix = "Run `openclaw-web connect openclaw`, `connect claude-code`, or `token NAME --scope ingest` for your own."
         yield Finding("Sources", "No agent is connected.", fix, serious=False)
     for source in found:
         subject = f"Source {source.name}"
         if source.down_since:
             detail = f"It has been down for {duration(now - source.down_since)}."
-            yield Finding(subject, detail, "Start the agent. If it is gone for good, revoke its token.")
+            yield Finding(subject, detail, "Start the agent. If it is gone for good, retire it on the dashboard.")
         elif source.heard_at:
             yield Finding(subject, f"Last heard from {duration(now - source.heard_at)} ago.")
         else:

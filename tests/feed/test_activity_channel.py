@@ -9,6 +9,8 @@ from lifecycle.models import Channel, Delivery
 from narration import channels
 from tests.rig.discord import Fault
 
+SILENT = 1 << 12  # Discord's flag
+
 
 class Room:
     def __init__(self, world):
@@ -158,3 +160,16 @@ def test_a_refusal_in_a_direct_chat_is_not_quoted_for_a_public_turn(world, room)
     turn.send("reply", kind="tool", text="Between us", chat=direct)
     text = room.text()
     assert "could not be delivered" in text and "Missing Permissions" not in text
+
+
+def test_only_a_warning_notifies_and_it_pings_only_the_chosen_role(world, room):
+    assert world.admin.patch("/settings", json={"activity_mention": "@everyone"}).status_code == 400
+    world.configure("/settings", activity_mention="<@&77>")
+    turn = world.ask("Tell <@5> and <@&6>")
+    world.wait(5)
+    turn.send("turn.finished", outcome="error")
+    world.wait(5)
+    routine, warning = (call["body"] for call in world.discord.calls(room.channel, "create"))
+    assert routine["flags"] & SILENT and "<@&77>" not in routine["content"]
+    assert not warning["flags"] & SILENT and warning["content"].startswith("<@&77>\n⚠️")
+    assert warning["allowed_mentions"] == {"parse": [], "roles": [77]}

@@ -31,7 +31,8 @@ def test_the_demo_fills_every_page_posts_nowhere_and_leaves_nothing(tmp_path):
         browser = httpx.Client(base_url=link[1], follow_redirects=True, trust_env=False, timeout=30)
         follow_link(browser, link[0])
         for path, words in (
-            ("/", ("Stalled", "Not delivered", "Missed", "Working")),
+            ("/", ("Stalled", "Not delivered", "did not start", "Working")),
+            ("/incidents", ("Mark handled", "Recovered", "Handled")),
             ("/history?q=bot", ("#recorded", "20 tool calls", "Delivered")),
             ("/subagents", ("Completed",)),
             ("/jobs", ("Succeeded", "Failed")),

@@ -2,12 +2,14 @@
 
 import io
 import os
+import re
 import subprocess
 
 import pytest
 from django.core.management import CommandError, call_command
 
 from lifecycle import environment
+from lifecycle.sources.openclaw.install import bridge
 from narration.narrator import prompt
 from tests.rig.agent import key
 from tests.rig.background import free_port, serve
@@ -15,6 +17,7 @@ from tests.rig.discord import Fault
 from tests.rig.mattermost import Mattermost
 from tests.rig.model import Model
 from tests.rig.product import COMMAND
+from tests.rig.receivers import Phone
 from tests.rig.slack import Slack
 from tests.rig.telegram import Telegram
 
@@ -197,3 +200,23 @@ def test_it_survives_a_dead_database_and_queue(tmp_path, discord, broken):
     assert (done.returncode, done.stderr) == (1, "CommandError: 2 faults to fix.\n")
     assert "FAIL  Database" in done.stdout and "correct REDIS_URL" in done.stdout and "Signed in as" in done.stdout
     assert "hunter2" not in done.stdout
+
+
+def test_it_warns_when_nobody_would_be_alerted_and_fails_when_alerts_do(world):
+    assert "Nobody would be alerted" in doctor()[1]
+    phone = Phone()
+    target = world.admin.post("/alerts", json={"url": phone.url}).json()["id"]
+    assert "Nobody would be alerted" not in doctor()[1] and phone.received == []
+    phone.status = 401
+    world.admin.post(f"/alerts/{target}/test")
+    passed, printed = doctor()
+    assert not passed and "401" in printed and "s3cret" not in printed
+
+
+def test_it_notices_a_bridge_that_is_older_than_the_service(world):
+    shipped = int(re.search(r"BRIDGE_VERSION = (\d+)", (bridge.SHIPPED / "index.js").read_text())[1])
+    assert shipped == bridge.VERSION
+    for seq, (says, is_old) in enumerate([({"version": "1"}, True), ({"bridge": shipped}, False)], 1):
+        beat = {"boot": "one", "seq": seq, "at": int(world.clock.time() * 1000), "hook": "heartbeat", "every": 20}
+        world.ingest.post("/openclaw/records", json={"boot": "one", "records": [{**beat, **says}]}).raise_for_status()
+        assert ("older than this service" in doctor()[1]) == is_old

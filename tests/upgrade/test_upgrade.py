@@ -36,6 +36,8 @@ def differences(old, new, where):
     if isinstance(old, dict) and isinstance(new, dict):
         for name, value in old.items():
             yield from differences(value, new.get(name, "(missing)"), f"{where}.{name}")
+    elif where.endswith(".activity_kinds") and new[: len(old)] == old:
+        return  # the default takes in new kinds
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from differences(*pair, f"{where}[{index}]")
@@ -93,6 +95,12 @@ def test_it_opens_whole_and_carries_on(request, tmp_path, model, version, made_o
         ]
         assert not changes, "\n".join(changes)
         assert agents_seen_by(product, "reader") == ["ops"]
+        troubled = product.get("/turns", limit=200)["results"]
+        troubled = {
+            (f"turn.{turn['state']}", turn["id"]) for turn in troubled if turn["state"] in ("error", "undelivered")
+        }
+        opened = {(found["kind"], found["turn"]) for found in product.get("/incidents", state="open")["results"]}
+        assert troubled and troubled <= opened
         for turn in product.get("/turns")["results"]:
             assert turn["id"] in [found["id"] for found in product.get("/turns", q=turn["request"][:100])["results"]]
             assert bool(turn["answered_at"]) == (turn["state"] == "responded")

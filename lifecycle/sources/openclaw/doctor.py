@@ -34,7 +34,8 @@ def diagnose() -> Iterator[Finding]:
     except ConnectError as error:
         yield Finding("OpenClaw", "Its config cannot be checked.", str(error))
     for source in sources.values():
-        yield from _check_gateway(source)
+        if not source.retired_at:
+            yield from _check_gateway(source)
 
 
 def _check_config(config: Config, plugin: Path) -> Iterator[Finding]:
@@ -73,6 +74,9 @@ def _check_gateway(source: Source) -> Iterator[Finding]:
         yield Finding(subject, f"The bridge last reported {duration(silence)} ago.", fix)
     else:
         yield Finding(subject, f"The bridge is reporting from version {gateway.version}.")
+    if gateway.bridge < bridge.VERSION:
+        fix = "Run `openclaw-web connect openclaw` where the gateway runs, and then `openclaw gateway restart`."
+        yield Finding(subject, "The bridge that it has loaded is older than this service.", fix, serious=False)
     if gateway.runs_unprompted:
         fix = f"Set {'.'.join(bridge.ENTRY)}.hooks.allowConversationAccess to true in its config."
         yield Finding(subject, "Its last run did not ask for a delivery note.", fix)

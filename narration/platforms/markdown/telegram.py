@@ -28,8 +28,13 @@ class Formatted(NamedTuple):
     entities: list[dict[str, str | int]]
 
 
-def to_telegram(markdown: str, *, quiet: bool, escaped: bool = False, formatted: bool = True) -> Formatted:
-    """Unless it is `formatted`, there are no entities: links are written out, and struck words keep their marks."""
+def to_telegram(
+    markdown: str, *, quiet: bool, escaped: bool = False, formatted: bool = True, lead: str = ""
+) -> Formatted:
+    """Unless it is `formatted`, there are no entities: links are written out, and struck words keep their marks.
+
+    `lead` comes first, as it is.
+    """
     pieces, entities = list[str](), list[dict[str, str | int]]()
 
     def write(text: str, at: int) -> int:
@@ -53,5 +58,5 @@ def to_telegram(markdown: str, *, quiet: bool, escaped: bool = False, formatted:
                 entities.append({"type": _TYPES[span.kind], "offset": start, "length": at - start, **detail})
         return at
 
-    walk(parse(markdown, escaped=escaped), 0, in_link=False)
+    walk(parse(markdown, escaped=escaped), write(lead, 0), in_link=False)
     return Formatted("".join(pieces), sorted(entities, key=lambda entity: entity["offset"]))

@@ -52,7 +52,7 @@ def test_an_agent_that_has_connected_shows_before_its_first_request(world, boss)
     world.send({"type": "heartbeat", "every": 5}, via=world.client("ingest", "gateway"))
     assert re.search("No agent is working right now.*gateway Last heard .* Up", boss.read("/"))
     world.wait(20)
-    assert "Needs attention gateway is down" in boss.read("/")
+    assert "Needs attention All incidents gateway is down" in boss.read("/")
 
 
 def test_now_puts_trouble_first_and_keeps_work_and_delivery_apart(world, boss):
@@ -62,7 +62,7 @@ def test_now_puts_trouble_first_and_keeps_work_and_delivery_apart(world, boss):
     live.send("subagent.spawned", subagent="a", task="Count the rows")
     world.wait(7)
     attention, working = re.search("Needs attention(.*)In progress(.*)Sources", boss.read("/")).groups()
-    assert re.search("Stuck one.* Stalled No reply yet .*Lost one.* Finished Withheld", attention)
+    assert re.search("Lost one.* Finished Withheld .*Stuck one.* Stalled No reply yet", attention)
     assert re.search("Live one.*Checking the notes.* #.*Running Count the rows Working", working)
     assert live.channel not in working
 
@@ -110,7 +110,7 @@ def test_only_an_admin_can_retry_a_failed_delivery(world, boss, visitor, monkeyp
 def test_a_proactive_message_that_was_lost_needs_attention_and_can_be_read_whole(world, boss):
     text = "Good morning. " * 1000
     world.send({"type": "reply", "text": text, "chat": {"platform": "irc", "channel": "lobby"}})
-    assert re.search("Needs attention A message to lobby: Good morning.*Not delivered", boss.read("/"))
+    assert re.search("Needs attention .*A message to lobby: Good morning.*Not delivered", boss.read("/"))
     address = f"/deliveries/{Delivery.objects.get().pk}"
     assert "Read the whole message" in boss.read(address)
     assert boss.get(f"{address}/text").text == text
@@ -227,6 +227,7 @@ def test_no_page_makes_more_queries_for_more_rows(world, boss):
             counts[path] = len(captured)
         return counts
 
+    world.ask(channel=turn.channel).tool()
     world.wait(1)  # for its channel to be looked up
     few = queries()
     for _ in range(3):

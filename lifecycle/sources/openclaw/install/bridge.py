@@ -9,6 +9,7 @@ from lifecycle.sources.openclaw.install.config import Config
 
 ID = "openclaw-web"
 ENTRY = ("plugins", "entries", ID)
+VERSION = 2  # `plugin/index.js` reports the same number
 TESTED_WITH = "2026.9.6"
 BACKLOG = "openclaw-web-backlog.jsonl"  # in the state folder; `plugin/index.js` has the same name
 SHIPPED = Path(__file__).parents[1] / "plugin"

@@ -7,6 +7,8 @@ import { Link } from "./link.js";
 import * as records from "./records.js";
 
 const BACKLOG_FILE = "openclaw-web-backlog.jsonl";
+// Raise it, here and in install/bridge.py, in each release that changes the plugin.
+const BRIDGE_VERSION = 2;
 const HEARTBEAT_SECONDS = 20;
 const RELOAD_MS = 30_000;
 const REMEMBERED = 2000;
@@ -148,7 +150,8 @@ function watchJobs(on) {
 
 function stayPresent(api) {
   const beat = () => {
-    link.tell({ hook: "heartbeat", every: HEARTBEAT_SECONDS, version: api.runtime?.version }, { expendable: true });
+    const versions = { version: api.runtime?.version, bridge: BRIDGE_VERSION };
+    link.tell({ hook: "heartbeat", every: HEARTBEAT_SECONDS, ...versions }, { expendable: true });
   };
   let timer;
   api.registerService({

@@ -28,7 +28,8 @@ def translate(boot: str, batch: Iterable[Mapping[str, Any]], memory: Memory) -> 
 
 
 def _heartbeat(translator: Translator, record: records.Heartbeat) -> None:
-    translator.memory.get(Gateway).version = record.version
+    gateway = translator.memory.get(Gateway)
+    gateway.version, gateway.bridge = record.version, record.bridge
     translator.emit("heartbeat", every=record.every, boot=translator.boot)
     sends.let_time_pass(translator, record.every)
 

@@ -133,6 +133,7 @@ class Gateway(BaseModel):
     """For `doctor`."""
 
     version: str = ""
+    bridge: int = 1
     runs_unprompted: bool = False  # a request ran without our prompt hook being called
 
 

@@ -168,7 +168,8 @@ class JobChanged(Base):
 class Heartbeat(Base):
     hook: Literal["heartbeat"]
     every: Annotated[float, Field(gt=0, le=86400)]
-    version: str = ""
+    version: str = ""  # of OpenClaw
+    bridge: int = 1  # the first version of the plugin did not say
 
 
 class Stopping(Base):

@@ -1,0 +1,111 @@
+"""Turns changes to incidents into queued alerts. One transaction does both, so a crash loses none."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, Max, Min, OuterRef, Q
+
+from feed.alerts import digest, pacing, wording
+from feed.alerts.models import Alert, AlertGroup, AlertTarget, Quotes
+from feed.alerts.pacing import Message
+from feed.quoting import PATIENCE
+from lifecycle import clock, db
+from lifecycle.core.states import IncidentState, Resolution
+from lifecycle.models import Incident
+from lifecycle.models.incidents import UNRESOLVED, in_state
+
+LOCK = "alerts"
+# Time for the other incidents of one cause to open, and for us to learn whether their chats may be quoted.
+GATHER = PATIENCE
+AT_ONCE = 200
+KEEP_ALERTS = timedelta(days=7)
+
+
+def has_work(now: datetime) -> bool:
+    return (
+        Incident.objects.filter(needs_alerting=True).exists()
+        or AlertGroup.objects.filter(due_at__lte=now).exists()
+        or AlertTarget.objects.filter(enabled=True, digest_due_at__lte=now).exists()
+    )
+
+
+def plan() -> datetime | None:
+    """Queue the alerts that are due, and return when to plan again, if that is soon."""
+    now = clock.now()
+    with db.transaction(LOCK):
+        has_more = _take_changes(now)
+        for group in AlertGroup.objects.filter(due_at__lte=now).select_related("target").order_by("due_at")[:AT_ONCE]:
+            _review(group, now)
+    for target in AlertTarget.objects.filter(enabled=True, digest_due_at__lte=now):
+        _queue_digest(target, now)
+    if has_more:
+        return now
+    due_at: datetime | None = AlertGroup.objects.filter(due_at__lte=now + GATHER).aggregate(at=Min("due_at"))["at"]
+    return due_at
+
+
+def prune() -> None:
+    cutoff = clock.now() - KEEP_ALERTS
+    with db.transaction(LOCK):
+        Alert.objects.filter(created_at__lt=cutoff, due_at=None).delete()
+        ended = AlertGroup.objects.filter(firing_since=None, due_at=None)
+        ended.exclude(active_at__gte=clock.now() - pacing.QUIET).delete()
+
+
+def unquote_unsent() -> None:
+    """Cut each waiting alert that may quote a chat down to its title and its link, which is its last line."""
+    with db.transaction(LOCK):
+        for alert in Alert.objects.filter(due_at__isnull=False).exclude(target__quotes=Quotes.NONE):
+            Alert.objects.filter(pk=alert.pk).update(body=alert.body.rpartition("\n")[2])
+
+
+def _take_changes(now: datetime) -> bool:
+    """Make the groups of some changed incidents due. Return whether more changes wait."""
+    changed = Incident.objects.filter(needs_alerting=True).select_for_update(skip_locked=True).order_by("pk")
+    ids = list(changed.values_list("pk", flat=True)[:AT_ONCE])
+    if not ids:
+        return False
+    Incident.objects.filter(pk__in=ids).update(needs_alerting=False)
+    for target in AlertTarget.objects.filter(enabled=True):
+        firsts = dict(target.incidents().filter(pk__in=ids).values_list("cause").annotate(Min("pk")))
+        new = [AlertGroup(target=target, cause=cause, cursor=first - 1) for cause, first in firsts.items()]
+        AlertGroup.objects.bulk_create(new, ignore_conflicts=True)
+        # An incident can also leave a group, by getting another cause.
+        remaining = target.incidents().filter(UNRESOLVED, cause=OuterRef("cause"))
+        touched = target.groups.filter(Q(cause__in=firsts) | (Q(firing_since__isnull=False) & ~Exists(remaining)))
+        touched.exclude(due_at__lte=now + GATHER).update(due_at=now + GATHER)
+    return len(ids) == AT_ONCE
+
+
+def _review(group: AlertGroup, now: datetime) -> None:
+    members = group.target.incidents().filter(cause=group.cause)
+    new, unresolved = Q(pk__gt=group.cursor), members.filter(UNRESOLVED)
+    untold = new | Q(resolved_at__gte=group.firing_since - GATHER) if group.firing_since else new
+    recovered = members.filter(untold, resolution=Resolution.RECOVERED)
+    newest = members.filter(new).aggregate(pk=Max("pk"))["pk"]
+    standing = pacing.Standing(
+        has_new=newest is not None,
+        has_unresolved=unresolved.exists(),
+        has_unacknowledged=members.filter(in_state(IncidentState.OPEN)).exists(),
+        recovered_at=recovered.aggregate(at=Max("resolved_at"))["at"],
+    )
+    for message in pacing.next_messages(group, standing, now):
+        if message == Message.REMINDER and group.target.alerts.filter(cause=group.cause, due_at__isnull=False):
+            continue  # the last one has yet to get through
+        about = unresolved if standing.has_unresolved else recovered
+        # On Postgres they may have been resolved since we looked, and then the group is about to be due again.
+        if text := wording.alert(group.target, message, about, now, is_flapping=group.is_flapping):
+            _queue(group.target, group.cause, message, text, now)
+    group.cursor = newest or group.cursor
+    group.save()
+
+
+def _queue_digest(target: AlertTarget, now: datetime) -> None:
+    text = digest.write(target, now)  # before the lock, since it reads a week's turns
+    with db.transaction(LOCK):
+        unchanged = AlertTarget.objects.filter(pk=target.pk, enabled=True, digest_due_at=target.digest_due_at)
+        if unchanged.update(digest_due_at=target.next_digest(now)):
+            _queue(target, Message.DIGEST, Message.DIGEST, text, now)
+
+
+def _queue(target: AlertTarget, cause: str, message: Message, text: wording.Text, now: datetime) -> None:
+    target.alerts.create(cause=cause, message=message, title=text.title, body=text.body, created_at=now, due_at=now)

@@ -1,0 +1,261 @@
+import logging
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from feed import forgetting
+from feed.alerts import client, pacing
+from feed.alerts.models import Alert, AlertTarget
+from feed.webhooks import addresses
+from tests.rig.discord import Fault
+from tests.rig.receivers import Mailbox, Phone
+
+BEAT = {"type": "heartbeat", "every": 1, "boot": "one"}
+SETTLED = {**BEAT, "every": 80_000}
+
+
+def subscribe(world, url, **options):
+    created = world.admin.post("/alerts", json={"url": url, **options})
+    assert created.status_code == 201, created.text
+    return f"/alerts/{created.json()['id']}"
+
+
+def phone_for(world, **options):
+    phone = Phone()
+    phone.path = subscribe(world, phone.url, **options)
+    return phone
+
+
+def run_job(world, ok=False):
+    world.send({"type": "job.finished", "job": "Backup", "ok": ok, "summary": "The disk is full"})
+    world.wait(4)
+
+
+def lose_answer(world, text="A private matter", **options):
+    turn = world.ask(text, **options)
+    world.discord.faults.append(Fault(turn.channel, 403, times=1e9))
+    turn.answer()
+    return turn
+
+
+def play(changes, until):
+    """The minute of each message, for a cause that is "open", "acknowledged" or "over" from the minutes given."""
+    start, sent, recovered_at = datetime(2030, 1, 1, tzinfo=UTC), [], None
+    told = SimpleNamespace(firing_since=None, active_at=None, sent_at=None, reminders=0, is_flapping=False, due_at=None)
+    state = "over"
+    for minute in range(until):
+        now, state = start + timedelta(minutes=minute), changes.get(minute, state)
+        if changes.get(minute) == "over":
+            recovered_at = now
+        if minute in changes or (told.due_at and told.due_at <= now):
+            standing = pacing.Standing(
+                has_new=changes.get(minute) == "open",
+                has_unresolved=state != "over",
+                has_unacknowledged=state == "open",
+                recovered_at=recovered_at if state == "over" else None,
+            )
+            sent += [f"{minute} {message}" for message in pacing.next_messages(told, standing, now)]
+    return sent
+
+
+@pytest.mark.parametrize(
+    ("changes", "until", "expected"),
+    [
+        ({0: "open", 5: "over"}, 999, ["0 opened", "5 recovered"]),
+        ({0: "open"}, 2500, ["0 opened", *(f"{minute} reminder" for minute in (15, 75, 315, 1035, 2475))]),
+        ({0: "open", 20: "acknowledged", 900: "over"}, 999, ["0 opened", "15 reminder", "900 recovered"]),
+        ({0: "open", 2: "open", 4: "open"}, 20, ["0 opened", "15 reminder"]),
+        ({0: "open", 1: "acknowledged", 60: "open"}, 70, ["0 opened", "60 opened"]),
+        ({0: "open", 1: "over", 30: "open", 31: "over"}, 99, ["0 opened", "1 recovered", "30 opened", "31 recovered"]),
+        (
+            {minute: "over" if minute % 2 else "open" for minute in range(60)},
+            999,
+            ["0 opened", "1 recovered", "2 opened", "18 reminder", "69 recovered"],
+        ),
+    ],
+)
+def test_when_a_cause_is_told_of(changes, until, expected):
+    assert play(changes, until) == expected
+
+
+def test_an_alert_and_its_recovery_reach_json_ntfy_and_smtp(world):
+    phone, ntfy = phone_for(world), Phone()
+    subscribe(world, f"ntfy://127.0.0.1:{ntfy.port}/ops?mode=private")
+    with Mailbox() as mailbox:
+        subscribe(world, mailbox.url)
+        run_job(world)
+        run_job(world, ok=True)
+    expected = ["Backup failed", "Resolved: Backup failed"]
+    assert phone.titles() == ntfy.titles() == [mail["Subject"] for mail in mailbox.received] == expected
+    assert [alert["type"] for alert in phone.received] == ["failure", "success"]
+    link = f"/incidents/{world.get('/incidents')['results'][0]['id']}"
+    assert link in ntfy.received[0]["message"] and link in mailbox.received[0].get_body().get_content()
+    assert "github" not in str([phone.received, ntfy.received])
+
+
+def test_a_dead_source_is_one_alert_and_flapping_adds_one_more(world):
+    phone, source = phone_for(world, kinds=["source.down", "turn.timeout"]), world.client("ingest", "gateway")
+    world.ask(via=source), world.ask(via=source)
+    for _ in range(4):
+        world.send(BEAT, via=source)
+        world.wait(7)
+        world.send(SETTLED, via=source)
+        world.wait(3)
+    assert phone.titles() == ["gateway is down", "gateway is back", "gateway is down"]
+    assert "2 requests" in phone.received[0]["message"] and "keeps coming back" in phone.received[2]["message"]
+
+
+def test_by_default_only_what_needs_a_person_and_nothing_old(world):
+    run_job(world)
+    phone = phone_for(world)
+    run_job(world)
+    world.ask(stall_seconds=1)
+    world.ask().send("turn.finished", outcome="error")
+    looping = world.ask(loop_calls=2)
+    looping.tool(args={"path": "a"}), looping.tool(args={"path": "a"})
+    world.wait(6)
+    assert phone.titles() == ["The agent keeps repeating the same step and may be stuck"]
+
+
+def test_lost_answers_with_one_cause_are_one_alert_that_quotes_only_what_it_may(world):
+    phones = {quotes: phone_for(world, quotes=quotes) for quotes in ("none", "shared", "all")}
+    lose_answer(world, "In the open")
+    lose_answer(world, "Not shared", share_text=False)
+    world.wait(5)
+    quoted = {}
+    for quotes, phone in phones.items():
+        (alert,) = phone.received
+        assert "2 incidents" in alert["message"]
+        quoted[quotes] = [text for text in ("In the open", "Not shared") if text in str(alert)]
+    assert quoted == {"none": [], "shared": ["In the open"], "all": ["In the open", "Not shared"]}
+    assert not Alert.objects.exclude(body="")
+
+
+def test_an_alert_that_waits_does_not_quote_someone_who_was_forgotten(world):
+    phone = phone_for(world, quotes="all")
+    phone.status = 503
+    lose_answer(world, fields={"sender": "7"})
+    world.wait(4)
+    forgetting.forget(forgetting.Person("discord", "7"))
+    phone.status = 200
+    world.wait(6)
+    assert len(phone.received) == 1 and "private matter" not in str(phone.received)
+
+
+def test_reminders_stop_at_an_acknowledgement_and_handling_is_no_recovery(world):
+    phone = phone_for(world)
+    run_job(world)
+    world.be_down_for(16 * 60)
+    path = f"/incidents/{world.get('/incidents')['results'][0]['id']}"
+    assert world.admin.patch(path, json={"state": "acknowledged"}).json()["state"] == "acknowledged"
+    world.be_down_for(2 * 3600)
+    world.admin.patch(path, json={"state": "resolved"})
+    world.wait(5)
+    assert phone.titles() == ["Backup failed", "Still open: Backup failed"]
+    assert world.admin.patch(path, json={"state": "acknowledged"}).status_code == 409
+
+
+def test_a_job_can_wait_for_several_failures(world):
+    phone = phone_for(world)
+    run_job(world, ok=True)
+    job = f"/jobs/{world.get('/jobs')['results'][0]['id']}"
+    assert world.admin.patch(job, json={"alert_after": 0}).status_code == 400
+    assert world.admin.patch(job, json={"alert_after": 2}).json()["alert_after"] == 2
+    for ok in (False, True, False):
+        run_job(world, ok)
+    assert phone.titles() == []
+    run_job(world)
+    assert phone.titles() == ["Backup failed"]
+
+
+def test_alerts_outlast_an_outage_and_a_restart_and_keep_their_order(world, caplog):
+    caplog.set_level(logging.DEBUG)
+    phone = phone_for(world)
+    phone.status = 503
+    run_job(world)
+    run_job(world, ok=True)
+    assert "503" in world.get(phone.path)["last_error"]
+    phone.status = 200
+    world.be_down_for(3600)
+    world.wait(3)
+    assert phone.titles() == ["Backup failed", "Resolved: Backup failed"]
+    assert world.get(phone.path)["last_error"] == ""
+    assert "s3cret" not in caplog.text + str([world.get("/alerts"), world.get(phone.path)])
+
+
+def test_trouble_that_came_and_went_while_the_workers_were_dead_is_still_told(world):
+    phone = phone_for(world)
+    world.working = False
+    run_job(world)
+    run_job(world, ok=True)
+    world.be_down_for(1)
+    world.wait(6)
+    assert phone.titles() == ["Backup failed", "Resolved: Backup failed"]
+
+
+def test_a_test_gives_the_real_result(world):
+    phone, elsewhere = phone_for(world), Phone()
+    assert world.admin.post(f"{phone.path}/test").json()["ok"] and len(phone.received) == 1
+    phone.status, phone.headers = 307, {"Location": f"http://127.0.0.1:{elsewhere.port}/"}
+    failed = world.admin.post(f"{phone.path}/test")
+    assert (failed.status_code, "307" in failed.json()["detail"], elsewhere.received) == (424, True, [])
+    assert world.client("read").post(f"{phone.path}/test").status_code == 403
+
+
+def test_a_result_never_quotes_the_url():
+    phone = Phone()
+    phone.status = 403
+    error = client.send(f"ntfy://127.0.0.1:{phone.port}/s3cret-topic?mode=private", "Title", "Body")
+    assert "403" in error and "s3cret" not in error
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"url": "nonsense://s3cret"}, "url"),
+        ({"url": "s3cret"}, "url"),
+        ({"url": "json://127.0.0.1/s3cret\njson://127.0.0.1/"}, "url"),
+        ({"kinds": ["turn.started"]}, "kinds"),
+        ({"time_zone": "Mars/Olympus"}, "time_zone"),
+    ],
+)
+def test_bad_input_is_named_and_not_quoted(world, fields, named):
+    refused = world.admin.post("/alerts", json={"url": "json://127.0.0.1/", **fields})
+    assert refused.status_code == 400 and named in refused.json()["detail"] and "s3cret" not in refused.text
+
+
+def test_a_barred_address_is_refused_when_saved_and_when_a_name_leads_to_it(monkeypatch):
+    phone = Phone()
+    monkeypatch.setattr(addresses, "is_link_local", lambda host: host in ("127.0.0.1", "::1"))
+    for host in ("127.0.0.1", "2130706433"):
+        with pytest.raises(ValueError, match="link-local"):
+            client.checked_url(f"json://{host}:{phone.port}/")
+    by_name = client.checked_url(f"json://localhost:{phone.port}/")
+    assert "link-local" in client.send(by_name, "Title", "Body") and phone.received == []
+
+
+def test_the_digest_comes_at_its_hour(world):
+    phone = phone_for(world, kinds=["spend.high"], digest="daily", time_zone="Asia/Tokyo", quotes="shared")
+    due_at = AlertTarget.objects.get().digest_due_at
+    assert (due_at.hour, due_at.minute) == (23, 0)
+    world.be_down_for(max(0, (due_at - world.clock.now()).total_seconds() - 20))
+    answered = world.ask()
+    answered.send("usage", model="any", input_tokens=1, output_tokens=1, cost=1.5)
+    answered.answer()
+    lose_answer(world, "Where is the report", fields={"sender_name": "Ada"})
+    world.wait(30)
+    (digest,) = phone.received
+    for words in ("2 requests (1 answered)", "$1.50", "1 × turn undelivered", "Ada asked “Where is the report"):
+        assert words in digest["message"]
+    assert AlertTarget.objects.get().digest_due_at == due_at + timedelta(days=1)
+
+
+def test_starting_does_not_load_apprise(tmp_path):
+    code = (
+        "import sys; from openclaw_web import startup; startup.load_django(); import openclaw_web.urls;"
+        "assert 'feed.api.alerts' in sys.modules and 'apprise' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], env={"OPENCLAW_WEB_HOME": str(tmp_path)}, check=True)
