@@ -48,6 +48,8 @@ class FactsStore:
             self.of(turn)
             if call := event.key_of("call"):
                 calls.append((turn.pk, call))
+            if isinstance(event, events.SubAgentSpawned):
+                calls += [(turn.pk, key) for key in event.calls]
             subagents += [(turn.pk, key) for name in ("subagent", "parent") if (key := event.key_of(name))]
         subagents += [(pk, call.subagent) for pk, call in self._calls.load_keys(calls)]
         for _ in range(DEEPEST_NESTING):

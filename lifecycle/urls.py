@@ -3,7 +3,7 @@ from importlib.util import find_spec
 from django.urls import include, path
 
 from lifecycle import sources
-from lifecycle.api import configuration, context, ingest
+from lifecycle.api import configuration, context, ingest, traces
 
 urlpatterns = [
     path("api/v1/events", ingest.EventsView.as_view()),
@@ -13,6 +13,7 @@ urlpatterns = [
     path("api/v1/settings/<platform>", configuration.SettingsView.as_view()),
     path("api/v1/settings/<platform>/<channel>", configuration.SettingsView.as_view()),
     path("api/v1/agents/<name>", configuration.AgentView.as_view()),
+    path("v1/traces", traces.TracesView.as_view()),
     *(
         path(f"api/v1/{name}/", include(f"{package}.urls"))
         for name, package in sources.packages().items()

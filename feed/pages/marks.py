@@ -31,6 +31,7 @@ _WORK: dict[str, Mark] = {  # by reason, or else by state
     Reason.QUEUE: Mark("Queued", "busy", "pause"),
     Reason.DELIVERING: FINISHED,
     Reason.FINISHING: FINISHED,
+    Reason.INCOMPLETE: Mark("End not reported", "idle", "question"),
     Reason.STALLED: Mark("Stalled", "warn", "alert"),
     Reason.LOOPING: Mark("Looping", "warn", "alert"),
     Reason.OVERDUE: Mark("Overdue", "warn", "alert"),
@@ -100,6 +101,8 @@ def of_reply(turn: Turn, facts: TurnFacts) -> Mark:
         return DELIVERIES[latest.state]
     if turn.state == TurnState.SILENT and turn.record.silent_at:
         return Mark("Chose silence", "idle", "dash")
+    if not turn.record.reports_replies:
+        return Mark("Not reported", "idle", "question")
     return Mark("No reply yet" if turn.is_open else "No reply", "idle", "dash")
 
 

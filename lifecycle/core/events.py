@@ -105,6 +105,11 @@ class TurnStarted(TurnEvent):
     reports_thinking: bool = Field(
         True, description="False if the source says nothing while the model thinks, so that silence means less."
     )
+    reports_starts: bool = Field(
+        True, description="False if the source reports work only once it has ended, so that silence means nothing."
+    )
+    reports_replies: bool = Field(True, description="False if the source cannot say whether the agent replied.")
+    agent: OptionalKey = Field("", description="Corrects the agent of a turn that has no chat and no replies.")
 
 
 class TurnAlive(TurnEvent):
@@ -159,6 +164,9 @@ class SubAgentSpawned(TurnEvent):
     subagent: Key
     task: Paragraph
     parent: OptionalKey = Field("", description="The sub-agent that spawned this one.")
+    calls: list[Key] = Field(
+        [], max_length=2000, description="Finished calls that were reported before they were known to be its own."
+    )
 
 
 class SubAgentFinished(TurnEvent):

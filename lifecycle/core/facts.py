@@ -191,6 +191,8 @@ class TurnRecord(Actor):
     loops: dict[str, Loop] = field(default_factory=dict)  # by sub-agent, with "" for the main agent
 
     reports_thinking: bool = True
+    reports_starts: bool = True
+    reports_replies: bool = True
     interrupted: bool = False
     resume_by: datetime | None = None
     error_told: bool = False

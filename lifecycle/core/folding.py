@@ -116,6 +116,10 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
     record.started_at = latest(record.started_at, at)
     if not event.reports_thinking:
         record.reports_thinking = False
+    if not event.reports_starts:
+        record.reports_starts = False
+    if not event.reports_replies:
+        record.reports_replies = False
     if had_ended and not record.ending:
         _reopen(record, now)
     if record.interrupted:  # a killed run never finishes its calls
@@ -225,6 +229,9 @@ def _spawn(facts: TurnFacts, event: events.SubAgentSpawned, at: datetime, now: d
     if subagent.state == UNANNOUNCED:
         subagent.state = SubAgentState.RUNNING
         facts.record.subagents += 1
+    for key in event.calls:
+        if (call := facts.calls.get(key)) and not call.is_running:
+            call.subagent = subagent.key
     _begin_work(facts.record, _actor(facts, event.parent, at, now), at)
 
 

@@ -37,6 +37,9 @@ class Reason(StrEnum):
     OVERDUE = "overdue"
     LOOPING = "looping"
     SOURCE_DOWN = "source_down"
+    # silent
+    UNREPORTED = "unreported"
+    INCOMPLETE = "incomplete"
     # error
     INTERRUPTED = "interrupted"
     ABANDONED = "abandoned"

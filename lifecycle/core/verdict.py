@@ -5,7 +5,8 @@ The first of these that applies decides:
 1. The agent said that it failed or was stopped.
 2. It finished, and so did its sub-agents. What became of its replies gives the state.
 3. Its source went down or restarted.
-4. It is still at work, and may be waiting, looping, stalled or overdue.
+4. Its source reports work only once it has ended, so we cannot tell a slow turn from a stuck one.
+5. It is still at work, and may be waiting, looping, stalled or overdue.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from lifecycle.core.states import DeliveryKind, DeliveryState, Reason, TurnState
 
 REPLY_GRACE = timedelta(seconds=2)
 ABANDON_AFTER = timedelta(days=1)
+INCOMPLETE_AFTER = timedelta(hours=1)
 APPROVAL_ABANDON_AFTER = timedelta(days=14)
 
 
@@ -48,6 +50,8 @@ def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
         return _by_replies(replies) if replies else Verdict(TurnState.SILENT)
     if record.interrupted:
         return _interrupted(record, now)
+    if not record.reports_starts:
+        return _awaiting_end(record, now)
     return _in_progress(facts, settings, stall, now)
 
 
@@ -131,6 +135,8 @@ def _deciding(replies: list[ReplyFacts]) -> list[ReplyFacts]:
 
 
 def _without_reply(record: TurnRecord, now: datetime) -> Verdict:
+    if not record.reports_replies:
+        return Verdict(TurnState.SILENT, Reason.UNREPORTED)
     last_chance = (record.finish_heard or now) + REPLY_GRACE
     if is_after(record.silent_at, record.reopened_at) or now >= last_chance:
         return Verdict(TurnState.SILENT)
@@ -142,6 +148,14 @@ def _interrupted(record: TurnRecord, now: datetime) -> Verdict:
     if now >= give_up:
         return Verdict(TurnState.ERROR, Reason.INTERRUPTED)
     return Verdict(TurnState.TIMEOUT, Reason.SOURCE_DOWN, give_up)
+
+
+def _awaiting_end(record: TurnRecord, now: datetime) -> Verdict:
+    """An end that never comes is no fault of the agent's that we know of: its report may have been lost."""
+    give_up = _last_sign_of_life(record) + INCOMPLETE_AFTER
+    if now >= give_up:
+        return Verdict(TurnState.SILENT, Reason.INCOMPLETE)
+    return Verdict(TurnState.PROCESSING, Reason.NONE, give_up)
 
 
 def _in_progress(facts: TurnFacts, settings: Settings, stall: datetime | None, now: datetime) -> Verdict:

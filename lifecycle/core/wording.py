@@ -14,6 +14,8 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.LOOPING: "The agent keeps repeating the same step and may be stuck.",
     Reason.OVERDUE: "This is taking longer than it should, and there is no answer yet.",
     Reason.SOURCE_DOWN: "The agent went offline. It may pick this up again when it is back.",
+    Reason.UNREPORTED: "The agent finished. It does not report its replies.",
+    Reason.INCOMPLETE: "The end of this turn was never reported.",
     Reason.INTERRUPTED: "The agent was interrupted and did not pick this up again. Please ask again.",
     Reason.ABANDONED: "The agent never came back to this. Please ask again.",
     Reason.FAILED: "The answer could not be delivered.",

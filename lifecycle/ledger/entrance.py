@@ -21,8 +21,12 @@ class States:
 
     def get(self, key: str) -> Any:
         """The stored JSON value, or None."""
-        rows = sql.fetch_values(TranslatorState, ("value",), source_id=self._source_id, key=key)
-        return rows[0][0] if rows else None
+        return self.get_many([key]).get(key)
+
+    def get_many(self, keys: list[str]) -> dict[str, Any]:
+        """The values of those keys that have one."""
+        rows = sql.fetch_values(TranslatorState, ("key", "value"), source_id=self._source_id, key=keys)
+        return {row[0]: row[1] for row in rows}
 
     def update(self, values: dict[str, Any]) -> None:
         self._changed.update(values)

@@ -125,6 +125,8 @@ class Intake:
             self._receive(turn, event)
         elif isinstance(event, events.Outgoing) and not turn.is_asked:
             turn.agent = turn.agent or event.agent or None
+        elif isinstance(event, events.TurnStarted) and not (turn.platform or turn.record.replies):
+            turn.agent = event.agent or turn.agent
         ledger.facts.load_calls_ended_by(turn, event)
         if isinstance(event, events.SubAgentSpawned | events.SubAgentFinished):
             subagents.record(ledger, turn, event)

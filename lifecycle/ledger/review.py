@@ -34,9 +34,9 @@ def _review(ledger: Ledger, turn: Turn) -> None:
         subagents_due = subagents.watch(ledger, turn, judged)
         if record.subagents_running < running and judged.state in OPEN:
             judged = _judge(ledger, turn)
-    previous = turn.state
+    previous, was_incomplete = turn.state, turn.reason == Reason.INCOMPLETE
     turn.state, turn.reason, turn.opened_at = judged.state, judged.reason, min(turn.opened_at, record.first_at)
-    if turn.state != previous:
+    if turn.state != previous or was_incomplete:
         turn.closed_at = None if turn.is_open else _closing_time(ledger, turn)
         _announce(ledger, turn, previous, judged)
     error_due = _tell_of_error(ledger, turn) if turn.state == TurnState.ERROR else None
@@ -56,6 +56,8 @@ def _judge(ledger: Ledger, turn: Turn) -> Verdict:
 def _closing_time(ledger: Ledger, turn: Turn) -> datetime:
     """On the same clock as `opened_at`, so that a backlog resent late does not make the turn look slow."""
     record = turn.record
+    if turn.reason == Reason.INCOMPLETE:
+        return max(turn.opened_at, min(ledger.now, record.last_at))
     return max(turn.opened_at, min(ledger.now, record.last_at + (ledger.now - record.last_heard)))
 
 

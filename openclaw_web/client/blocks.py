@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Literal, Self
 
 from .values import LONGEST_TEXT, Chat, Id, Message, pieces_of, text_of
@@ -13,13 +14,16 @@ if TYPE_CHECKING:
 
 ReplyKind = Literal["final", "tool", "error"]
 
+# The innermost turn or sub-agent whose block this thread or task is in.
+current_worker: ContextVar["_Worker | None"] = ContextVar("openclaw_web_worker", default=None)
+
 
 class _Block(ABC):
     """Works with `with` and `async with`. An exception is reported, and then carries on as it would have."""
 
     def __init__(self, client: "Client", turn: str = "") -> None:
         self.key = uuid.uuid4().hex
-        self._client, self._turn, self._error = client, turn or self.key, ""
+        self._client, self.turn_key, self._error = client, turn or self.key, ""
 
     def fail(self, error: object) -> None:
         """Mark it as failed without raising."""
@@ -41,7 +45,7 @@ class _Block(ABC):
         self.__exit__(kind, error, traceback)
 
     def _send(self, type_: str, **fields: object) -> None:
-        self._client.send(type_, turn=self._turn, **fields)
+        self._client.send(type_, turn=self.turn_key, **fields)
 
     @abstractmethod
     def _begin(self) -> None: ...
@@ -70,31 +74,41 @@ class Tool(_Block):
 class _Worker(_Block):
     """The agent itself, or one of its sub-agents."""
 
+    def __enter__(self) -> Self:
+        self._outer = current_worker.get()
+        current_worker.set(self)
+        return super().__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if current_worker.get() is self:  # a block may be left in another task than the one that entered it
+            current_worker.set(self._outer)
+        super().__exit__(kind, error, traceback)
+
     @property
-    def _subagent(self) -> str | None:
-        return None if self.key == self._turn else self.key
+    def subagent_key(self) -> str | None:
+        return None if self.key == self.turn_key else self.key
 
     def tool(self, name: str, title: str = "", *, args: object = None, fingerprint: str | None = None) -> Tool:
         """A block for one tool call. The draft shows its title, or else a file name or search words from `args`."""
         call = {"name": text_of(name)[:255] or "tool", "title": text_of(title)[:5000], "args": args}
-        return Tool(self._client, self._turn, subagent=self._subagent, fingerprint=fingerprint, **call)
+        return Tool(self._client, self.turn_key, subagent=self.subagent_key, fingerprint=fingerprint, **call)
 
     def subagent(self, task: str) -> "SubAgent":
-        return SubAgent(self._client, self._turn, task, self._subagent)
+        return SubAgent(self._client, self.turn_key, task, self.subagent_key)
 
     def thought(self) -> None:
-        self._send("thought", subagent=self._subagent)
+        self._send("thought", subagent=self.subagent_key)
 
     def alive(self) -> None:
         """Put off a stall warning, say while a model is streaming."""
-        self._send("turn.alive", subagent=self._subagent)
+        self._send("turn.alive", subagent=self.subagent_key)
 
     def waiting(self, on: Literal["approval", "retry", "queue", "compaction"]) -> None:
         """Begin a wait, which the next thought or tool call ends."""
-        self._send("waiting", on=on, subagent=self._subagent)
+        self._send("waiting", on=on, subagent=self.subagent_key)
 
     def end_wait(self) -> None:
-        self._send("wait.ended", subagent=self._subagent)
+        self._send("wait.ended", subagent=self.subagent_key)
 
     def usage(
         self,
@@ -110,7 +124,7 @@ class _Worker(_Block):
         """Report one model call. `input_tokens` includes the cached ones, and `cost` is in dollars."""
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
         cached = {"cache_read_tokens": cache_read_tokens, "cache_write_tokens": cache_write_tokens}
-        self._send("usage", subagent=self._subagent, model=model, provider=provider, cost=cost, **tokens, **cached)
+        self._send("usage", subagent=self.subagent_key, model=model, provider=provider, cost=cost, **tokens, **cached)
 
 
 class SubAgent(_Worker):

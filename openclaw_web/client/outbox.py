@@ -46,7 +46,7 @@ class Outbox:
             # The service orders events by their time, so it must rise even if the clock does not.
             self._at = max(datetime.now(UTC), self._at + timedelta(microseconds=1))
             self._number += 1
-            event = _encode(type_, at=self._at.isoformat(), **fields)
+            event = _encode(type_, **{"at": self._at.isoformat(), **fields})
             self._waiting[self._number] = event
             self._bytes += len(event)
             if type_ in _DETAILS:

@@ -63,7 +63,7 @@ class Client:
             self.send("reply", chat=chat, text=piece, agent=self.agent)
 
     def send(self, type_: str, /, **fields: object) -> None:
-        """Report any event of the HTTP API. Its `id` and `at` are filled in.
+        """Report any event of the HTTP API. Its `id` and `at` are filled in unless given.
 
         Of a tool's `args`, only an outline and a fingerprint leave the process.
         """
