@@ -5,6 +5,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextvars import ContextVar
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Self
 
 from .values import LONGEST_TEXT, Chat, Id, Message, pieces_of, text_of
@@ -103,9 +104,15 @@ class _Worker(_Block):
         """Put off a stall warning, say while a model is streaming."""
         self._send("turn.alive", subagent=self.subagent_key)
 
-    def waiting(self, on: Literal["approval", "retry", "queue", "compaction"]) -> None:
-        """Begin a wait, which the next thought or tool call ends."""
-        self._send("waiting", on=on, subagent=self.subagent_key)
+    def waiting(
+        self,
+        on: Literal["approval", "retry", "queue", "compaction"],
+        *,
+        call: Tool | None = None,
+        expires_at: datetime | None = None,
+    ) -> None:
+        """Begin a wait, which the next thought or tool call ends. `call` is the one that needs approval."""
+        self._send("waiting", on=on, subagent=self.subagent_key, call=call and call.key, expires_at=expires_at)
 
     def end_wait(self) -> None:
         self._send("wait.ended", subagent=self.subagent_key)

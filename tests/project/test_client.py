@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -225,6 +226,7 @@ def test_it_can_send_every_field_of_a_turns_events():
     with web.turn("Go", chat, message=3, sender=4, sender_name="Zoë", conversation="c", agent="other") as turn:
         with turn.subagent("Audit") as parent, parent.subagent("Read") as child:
             with child.tool("exec", args={"command": "ls"}) as call:
+                child.waiting("approval", call=call, expires_at=datetime.now(UTC))
                 call.deny()
             child.thought(), child.alive(), child.waiting("compaction"), child.end_wait()
             child.usage("m", 3, 1, provider="p", cache_read_tokens=1, cache_write_tokens=1, cost=1)
