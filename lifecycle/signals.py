@@ -15,6 +15,7 @@ class Change:
     urgent: set[int] = field(default_factory=set)  # turns where more happened than another step of work
     restyled: set[int] = field(default_factory=set)  # turns whose narration, draft or reactions changed
     lookups: bool = False  # a channel is due to be looked up
+    chat_checks: bool = False  # a turn's chat is due to be looked at
     activity: bool = False
     incidents: bool = False
     narrated: bool = False  # a draft has new words to show
@@ -26,6 +27,8 @@ class Change:
 changed = Signal()
 # Sent with `chats`, outside any transaction. The receiver asks their platforms about them before it returns.
 lookup_wanted = Signal()
+# Sent with `turn_ids`, outside any transaction. The receiver brings their chats up to date before it returns.
+tidy_wanted = Signal()
 
 
 def announce(change: Change) -> None:

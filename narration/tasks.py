@@ -13,12 +13,14 @@ from lifecycle.work import network
 from lifecycle.work.queue import enqueue
 from lifecycle.work.schedule import periodic, schedule
 from narration import channels, clock_steps, incidents, listener, offline
+from narration.delivery.chat_checks import checker
 from narration.delivery.sender import sender
 from narration.models import PendingMention
 from narration.narrator.asking import narrator
 from narration.platforms import rate_limits
 from narration.platforms.base import Mention
 from narration.progress.reconciler import reconciler
+from narration.progress.tidying import tidy_now
 
 # A stream of tool calls is looked at this often, however fast it comes.
 GATHER_SECONDS = 0.2
@@ -51,6 +53,12 @@ def look_up_channels() -> None:
 
 
 @shared_task
+def check_chats() -> None:
+    if next_due := checker.run():
+        enqueue(check_chats, at=next_due)
+
+
+@shared_task
 def answer_mentions() -> None:
     if next_due := offline.answer_due():
         enqueue(answer_mentions, at=next_due)
@@ -79,6 +87,8 @@ def on_change(change: signals.Change, **_: Any) -> None:
         enqueue(reconcile, after=GATHER_SECONDS)
     if change.lookups:
         enqueue(look_up_channels)
+    if change.chat_checks:
+        enqueue(check_chats)
     if change.narrate_at:
         enqueue(narrate, at=change.narrate_at)
 
@@ -88,9 +98,20 @@ def on_lookup_wanted(chats: list[Chat], **_: Any) -> None:
     channels.look_up_now(chats)
 
 
+@receiver(signals.tidy_wanted)
+def on_tidy_wanted(turn_ids: list[int], **_: Any) -> None:
+    tidy_now(turn_ids)
+
+
 @periodic(every=1)
 def enqueue_overdue(now: datetime) -> None:
-    workers = {deliver: sender, reconcile: reconciler, narrate: narrator, look_up_channels: channels.lookups}
+    workers = {
+        deliver: sender,
+        reconcile: reconciler,
+        narrate: narrator,
+        look_up_channels: channels.lookups,
+        check_chats: checker,
+    }
     for task, worker in workers.items():
         if worker.has_overdue(now - OVERDUE):
             enqueue(task)

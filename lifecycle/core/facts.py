@@ -19,7 +19,7 @@ from pydantic import ConfigDict, with_config
 
 from lifecycle.core.delivery import Phase
 from lifecycle.core.moments import is_after, latest
-from lifecycle.core.states import DeliveryKind, DeliveryState, Reason, SubAgentState, ToolCallState
+from lifecycle.core.states import ChatFinding, DeliveryKind, DeliveryState, Reason, SubAgentState, ToolCallState
 
 # The stored state of a sub-agent that has been heard from, but neither spawned nor finished. No list shows it.
 UNANNOUNCED = "unannounced"
@@ -195,6 +195,7 @@ class TurnRecord(Actor):
     reports_replies: bool = True
     interrupted: bool = False
     resume_by: datetime | None = None
+    chat_finding: ChatFinding | None = None
     error_told: bool = False
     troubles: dict[str, str] = field(default_factory=dict)  # see `ledger.turn_incidents`
     # The limited tokens that wrote to the turn while it had no chat. They may be barred from the one that it gets.

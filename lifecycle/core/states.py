@@ -45,10 +45,19 @@ class Reason(StrEnum):
     ABANDONED = "abandoned"
     # error or undelivered
     FAILED = "failed"
+    UNKNOWN = "unknown"
     # undelivered
     WITHHELD = "withheld"
     PARTIAL = "partial"
-    UNKNOWN = "unknown"
+
+
+class ChatFinding(StrEnum):
+    """What a turn's chat showed when we were about to call the turn unanswered."""
+
+    PENDING = "pending"
+    NOTHING = "nothing"
+    MESSAGE = "message"  # one from the bot that we have no record of
+    UNREADABLE = "unreadable"
 
 
 class DeliveryState(StrEnum):

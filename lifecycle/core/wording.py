@@ -29,6 +29,8 @@ def explain(state: str, reason: str) -> str:
     """One sentence, or none where the state speaks for itself."""
     if (state, reason) == (TurnState.ERROR, Reason.FAILED):
         return "The agent stopped with an error."
+    if (state, reason) == (TurnState.ERROR, Reason.UNKNOWN):
+        return "We lost contact with the agent, and cannot tell whether it answered."
     return _EXPLANATIONS.get(reason, "")
 
 

@@ -4,10 +4,19 @@ from datetime import datetime
 
 from lifecycle.core import folding, verdict, wording
 from lifecycle.core.moments import earliest
-from lifecycle.core.states import OPEN, WORKING, ActivityKind, DeliveryKind, DeliveryState, Reason, TurnState
+from lifecycle.core.states import (
+    OPEN,
+    WORKING,
+    ActivityKind,
+    ChatFinding,
+    DeliveryKind,
+    DeliveryState,
+    Reason,
+    TurnState,
+)
 from lifecycle.core.text import clip, duration
 from lifecycle.core.verdict import Verdict
-from lifecycle.ledger import notices, subagents, turn_incidents
+from lifecycle.ledger import chat_checks, notices, subagents, turn_incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import ServiceHeartbeat, Turn
 
@@ -34,6 +43,7 @@ def _review(ledger: Ledger, turn: Turn) -> None:
         subagents_due = subagents.watch(ledger, turn, judged)
         if record.subagents_running < running and judged.state in OPEN:
             judged = _judge(ledger, turn)
+    judged = chat_checks.confirm(ledger, turn, judged)
     previous, was_incomplete = turn.state, turn.reason == Reason.INCOMPLETE
     turn.state, turn.reason, turn.opened_at = judged.state, judged.reason, min(turn.opened_at, record.first_at)
     if turn.state != previous or was_incomplete:
@@ -98,6 +108,8 @@ def _tell_of_error(ledger: Ledger, turn: Turn) -> datetime | None:
     facts, record = ledger.facts.of(turn), turn.record
     if record.error_told or not turn.is_asked or turn.reason == Reason.ABANDONED:
         return None
+    if record.chat_finding == ChatFinding.MESSAGE or (turn.reason == Reason.UNKNOWN and not record.interrupted):
+        return None  # the answer may be right there, or a day has passed
     own = [reply.state for reply in facts.replies_since_reopening if reply.kind == DeliveryKind.ERROR]
     if any(state not in (DeliveryState.FAILED, DeliveryState.WITHHELD) for state in own):
         return None

@@ -5,13 +5,14 @@ from lifecycle.models.incidents import Incident
 from lifecycle.models.jobs import Job, JobRun, RunStep
 from lifecycle.models.search import SearchEntry
 from lifecycle.models.setup import Agent, Channel, Scope, ServiceHeartbeat, Source, Token, TranslatorState
-from lifecycle.models.turns import Event, Message, SubAgent, ToolCall, Turn
+from lifecycle.models.turns import ChatCheck, Event, Message, SubAgent, ToolCall, Turn
 from lifecycle.models.usage import DailyUsage, ModelCall
 
 __all__ = [
     "Activity",
     "Agent",
     "Channel",
+    "ChatCheck",
     "DailyUsage",
     "Delivery",
     "DeliveryAttempt",

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from lifecycle.core import wording
 from lifecycle.core.facts import TurnRecord
 from lifecycle.core.states import OPEN, SubAgentState, ToolCallState, TurnState
-from lifecycle.models.common import InChat, UsageTotals, choices, where_set
+from lifecycle.models.common import InChat, Leased, UsageTotals, choices, where_set
 from lifecycle.models.setup import Source
 
 _RECORD = TypeAdapter(TurnRecord)
@@ -170,3 +170,16 @@ class SubAgent(models.Model):
 
     def __str__(self) -> str:
         return self.task or self.key
+
+
+class ChatCheck(Leased):
+    """A look in a turn's chat for an answer that we did not hear of. What it found is in the turn's record."""
+
+    turn = models.OneToOneField(Turn, models.CASCADE, primary_key=True, related_name="+")
+    since = models.DateTimeField()
+
+    class Meta:
+        indexes = (where_set("due_at", "chat_checks_due"),)
+
+    def __str__(self) -> str:
+        return f"Look in the chat of turn {self.pk}"

@@ -1,0 +1,84 @@
+"""Nobody is told that they were not answered until the chat has been looked at."""
+
+import itertools
+
+import pytest
+
+from narration.core.calls import Failure, PlatformError
+from narration.delivery import history
+from tests.rig.discord import BOT, USER
+
+UNKNOWN = "⚠️ We lost contact with the agent, and cannot tell whether it answered."
+ASK_AGAIN = "⚠️ The agent was interrupted and did not pick this up again. Please ask again."
+
+
+def boot(world, name):
+    world.send({"type": "heartbeat", "every": 10**6, "boot": name})
+
+
+def outcome(turn):
+    status = turn.status()
+    return status["state"], status["reason"]
+
+
+@pytest.fixture
+def turn(world):
+    """Its agent has restarted, and will not mention it again."""
+    boot(world, "a")
+    turn = world.ask()
+    boot(world, "b")
+    return turn
+
+
+def test_an_answer_that_we_never_heard_of_is_not_denied(world, turn):
+    world.discord.store(turn.channel, BOT, "Yes, it is safe.")
+    world.wait(200)
+    assert outcome(turn) == ("error", "unknown")
+    assert sorted(turn.shown()) == ["Yes, it is safe.", UNKNOWN]
+    assert "ask again" not in str(world.discord.log)
+
+
+def test_our_own_draft_and_other_people_are_no_answer(world, turn):
+    world.discord.store(turn.channel, USER, "Hello?")
+    world.wait(200)
+    assert (outcome(turn), turn.shown()[-1]) == (("error", "interrupted"), ASK_AGAIN)
+
+
+def test_nor_is_it_denied_after_a_day_of_silence(world):
+    turn = world.ask()
+    world.discord.store(turn.channel, BOT, "Yes, it is safe.")
+    world.wait(25 * 3600)
+    assert outcome(turn) == ("error", "unknown")
+    assert "ask again" not in str(world.discord.log)
+
+
+@pytest.mark.parametrize(("sends_its_own", "told"), [(True, UNKNOWN), (False, ASK_AGAIN)])
+def test_where_the_chat_cannot_be_read_we_know_only_what_passes_through_us(world, turn, sends_its_own, told):
+    if sends_its_own:
+        world.ask().send("reply.reported", text="Done.", outcome="delivered", message="1")
+    world.discord.unreadable.add(turn.channel)
+    world.wait(300)
+    assert turn.shown() == [told, told], "the draft, and a message that notifies"
+
+
+@pytest.mark.parametrize(("failures", "reason"), [(2, "unknown"), (1000, "interrupted")])
+def test_a_failing_platform_is_tried_again_but_not_for_ever(world, turn, monkeypatch, failures, reason):
+    async def read(*where):
+        if next(tries) < failures:
+            raise PlatformError(Failure.FAULT, "HTTP 500")
+        return await real(*where)
+
+    real, tries = history.read, itertools.count()
+    monkeypatch.setattr(history, "read", read)
+    world.discord.store(turn.channel, BOT, "Yes, it is safe.")
+    world.wait(400)
+    assert outcome(turn) == ("error", reason)
+
+
+def test_a_late_report_still_settles_it(world, turn):
+    message = world.discord.store(turn.channel, BOT, "Yes.")["id"]
+    world.wait(200)
+    turn.send("reply.reported", text="Yes.", outcome="delivered", message=message)
+    turn.send("turn.finished", outcome="ok")
+    world.wait(2)
+    assert (turn.reactions(), turn.shown()) == (["✅"], ["Yes."])
