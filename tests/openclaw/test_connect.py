@@ -18,6 +18,8 @@ from lifecycle.sources.openclaw.connect import diagnose
 from lifecycle.sources.openclaw.install import bridge
 from lifecycle.sources.openclaw.install.config import Config, dig
 from tests.openclaw.installation import BY_HAND, URL, run
+from tests.openclaw.playback import Playback
+from tests.openclaw.test_translate import lifecycle, prompt, received, tool
 
 
 def faults():
@@ -348,6 +350,24 @@ def test_it_finds_the_port_that_serve_was_given(openclaw, product):
     assert openclaw.get("plugins.entries.openclaw-web.config.url") == product.url
 
 
+def test_disconnect_closes_open_turns_and_tidies_them_before_the_bots_token_goes(openclaw, world, monkeypatch):
+    monkeypatch.delenv("DISCORD_BOT_TOKEN")
+    openclaw.write({"channels": {"discord": {"token": "rig.bot.token"}}})
+    openclaw.connect()
+    gateway = Playback(world, world.client("ingest", source="openclaw"))
+    jobs = {"hook": "jobs", "jobs": [{"id": "hourly", "cron": "0 * * * *"}]}
+    gateway.play([jobs, received("1"), prompt("a"), tool("a", "exec"), lifecycle("a", "waiting-approval")])
+    assert (gateway.reactions(), len(gateway.shown())) == (["⏳"], 1)
+
+    world.working = False  # the service is down
+    assert "Close its open turns (1)" in openclaw.disconnect()
+    assert (gateway.turns(), gateway.reactions(), gateway.shown()) == (["cancelled"], [""], [])
+    assert "DISCORD_BOT_TOKEN" not in environment.stored()
+    world.working = True
+    world.wait(3 * 3600)
+    assert not {"source.down", "job.missed", "turn.timeout"} & {*world.activity()}
+
+
 def test_disconnect_removes_the_backlog(openclaw):
     openclaw.write({})
     openclaw.connect()
@@ -355,6 +375,14 @@ def test_disconnect_removes_the_backlog(openclaw):
     openclaw.disconnect()
     assert [file.name for file in openclaw.files()] == ["openclaw.json"]
     assert f'"{bridge.BACKLOG}"' in (bridge.SHIPPED / "index.js").read_text()
+
+
+def test_doctor_notices_a_gateway_that_takes_messages_in_and_runs_none(openclaw, world):
+    beats = [{"hook": "heartbeat", "every": 20, "version": bridge.TESTED_WITH, "at": n * 20_000} for n in range(10)]
+    gateway = Playback(world).play([received("1"), *beats], pause=0)
+    assert ["has not begun to work" in fault for fault in faults()] == [True]
+    gateway.play([prompt("a")], pause=0)
+    assert faults() == []
 
 
 def test_doctor(openclaw):

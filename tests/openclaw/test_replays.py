@@ -1,6 +1,7 @@
 """What the bridge sent from the real gateway, played through the product. `RECORD_OPENCLAW=1` records them anew."""
 
 import itertools
+import re
 from datetime import timedelta
 
 import pytest
@@ -70,6 +71,24 @@ def test_telegram(bridge, place):
     [(state, channel, thread, direct)] = bridge.play(f"telegram-{place}").turns("state", "channel", "thread", "direct")
     assert (state, channel.lstrip("-").isdecimal()) == ("responded", True)
     assert (bool(thread), direct) == (place == "topic", place == "direct")
+
+
+@pytest.mark.parametrize("place", ["channel", "thread", "direct", "direct-thread"])
+@pytest.mark.parametrize("account", ["default", "grid"])
+def test_on_slack_a_lost_answer_is_looked_for_where_openclaw_put_it(account, place):
+    """The grid account has `replyToMode: "first"`, and so answers in a new thread."""
+    records = recorded(f"slack-{account}-{place}")
+    asked, events = next(record for record in records if record["hook"] == "received"), translated([records])
+    [chat] = [event.chat for event in events if event.type == "message.received"]
+    assert re.fullmatch(r"user:U0ASKER" if "direct" in place else r"C\d+", chat.channel)
+    assert chat.thread == (asked["reply_to"] if "thread" in place else asked["message"] if account == "grid" else "")
+    reports = [event for event in events if event.type == "reply.reported"]
+    assert {(report.kind, report.reply) for report in reports} == {("final", reports[0].reply)}
+    assert (reports[-1].outcome, reports[-1].rescue) == ("unknown", True)
+
+
+def test_on_slack_a_message_in_a_thread_of_a_direct_chat_joins_the_turn_outside_it(bridge):
+    assert bridge.play("slack-steered").turns("state", "thread") == [("responded", "")]
 
 
 def test_a_steering_message_joins_the_turn(bridge):

@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from django.db import OperationalError
 
+from lifecycle.core import folding
 from lifecycle.models import Activity, Delivery, Job, JobRun, SubAgent
 from lifecycle.sources.openclaw.translate import translate
 from lifecycle.sources.openclaw.translate.memory import Memory
@@ -303,3 +305,50 @@ def test_a_slack_reply_is_rescued_only_if_we_know_its_thread(mode, thread, rescu
     events = translate("boot", numbered(records), Memory({}.get)).events
     assert events[0].chat.place == ("slack", "C1", thread)
     assert [event.rescue for event in events if "could not confirm" in getattr(event, "error", "")] == rescues
+
+
+def test_a_run_that_is_stopped_between_blocks_is_not_answered(bridge):
+    block = sends("Let me look.", "a", kind="block")
+    bridge.play([received("1"), prompt("a"), *block, tool("a", "exec"), lifecycle("a", aborted=True)])
+    assert (bridge.turns(), bridge.reactions()) == (["error"], ["⚠️"])
+
+
+def test_a_denied_call_says_so(bridge):
+    started = tool("a", "exec", args={"title": "Drop the table"})
+    bridge.play([received("1"), prompt("a"), started, {**started, "phase": "result", "failed": True, "denied": True}])
+    assert bridge.shown() == ["Clawing…\n• Drop the table (denied)"]
+
+
+@pytest.mark.parametrize("run", ["a", ""], ids=["in a run", "before the run"])
+def test_compaction_is_a_wait_and_no_stall(bridge, run):
+    compaction = {"hook": "compaction", "run": run, "session": SESSION}
+    bridge.play([received("1"), *([prompt("a")] if run else []), {**compaction, "phase": "start"}], pause=200)
+    assert bridge.turns("state", "reason") == [("waiting", "compaction")]
+    assert bridge.play([{**compaction, "phase": "end"}]).turns("reason") == [""]
+
+
+def test_an_approval_ends_only_with_the_work_of_whoever_waits(bridge):
+    bridge.play([received("1"), prompt("a"), *spawns("a", SESSION, "child", "Audit"), prompt("c", session="child")])
+    bridge.play([lifecycle("a", "waiting-approval"), tool("c", "read"), tool("c", "read", "result")], pause=900)
+    assert bridge.turns("state", "reason") == [("waiting", "approval")]
+    bridge.play([lifecycle("c", "waiting-approval"), lifecycle("a", "approval-resolved"), tool("a", "read")], pause=900)
+    assert bridge.turns("state", "reason") == [("waiting", "approval")]
+    assert bridge.play([lifecycle("c", "approval-resolved")]).turns() == ["processing"]
+
+
+@pytest.mark.parametrize(("error", "status"), [(OverflowError, 200), (OperationalError, 503)])
+def test_a_bad_record_blocks_no_other_and_an_outage_loses_none(bridge, monkeypatch, caplog, error, status):
+    def apply(facts, event, *rest):
+        if event.type == "tool.started" and event.name == "bad":
+            raise error
+        real(facts, event, *rest)
+
+    real = folding.apply
+    monkeypatch.setattr(folding, "apply", apply)
+    records = numbered([received("1"), prompt("a"), tool("a", "bad"), tool("a", "read"), lifecycle("a")])
+    response = bridge.client.post("/openclaw/records", json={"boot": "boot", "records": records})
+    assert response.status_code == status
+    assert bridge.turns("tool_calls") == ([1] if status == 200 else [])
+    assert ("2" in response.json().get("answers", {})) == (status == 200), "the note is still given"
+    assert ("Skipped a 'tool' record" in caplog.text) == (status == 200)
+    caplog.clear()

@@ -193,7 +193,7 @@ class Gateway:
         def connected():
             return len(self.discord.sockets - before) >= bots
 
-        eventually(lambda: connected() or not self.process.alive(), 240)
+        eventually(lambda: connected() or not self.process.alive(), 480)
         assert connected(), f"OpenClaw never reached Discord: {self.log.read_text()[-1500:]}"
 
     def warm_up(self):

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from lifecycle import clock
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan
 from lifecycle.sources.openclaw.doctor import diagnose
-from lifecycle.sources.openclaw.install import bridge, imported_settings, journal, reloading
+from lifecycle.sources.openclaw.install import bridge, imported_settings, journal, reloading, retiring
 from lifecycle.sources.openclaw.install.config import Config, Edit, config_path, state_folder
 from lifecycle.sources.openclaw.install.journal import Carried, Connection
 from lifecycle.sources.openclaw.install.survey import Survey, survey, telegram_webhook_ports
@@ -115,20 +114,17 @@ def plan_disconnect() -> Plan:
         s: c.before for s, c in connection.carried.items() if s not in in_use and imported_settings.read(s) == c.after
     }
     changes += itertools.starmap(imported_settings.describe, restored.items())
+    if turns := retiring.open_turns(connection.source):
+        changes.append(f"Close its open turns ({len(turns)}) here, and remove their drafts and reactions")
     changes += [f"Revoke the ingest tokens of the source {connection.source}", f"Remove {connection.plugin}"]
 
     def apply() -> None:
         with _explained():
+            retiring.retire(connection.source)  # first, while we can still act as its bots
             if config and (advice := reloading.save(config, plugins_only)):
                 steps.append(advice)
             for key, value in restored.items():
                 imported_settings.write(key, value)
-            tokens = Token.objects.filter(source__name=connection.source, scope=Scope.INGEST, revoked_at=None)
-            tokens.update(revoked_at=clock.now())
-            # Its silence from now on is no outage.
-            Source.objects.filter(name=connection.source).update(
-                beat_seconds=None, due_at=None, down_since=None, connection=""
-            )
             bridge.uninstall(connection.plugin)
             journal.store(path, None)
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lifecycle import clock
+from lifecycle.core.states import Reason
 from lifecycle.core.text import duration
 from lifecycle.findings import Finding
-from lifecycle.models import Source, TranslatorState
+from lifecycle.models import Source, TranslatorState, Turn
 from lifecycle.sources import ConnectError
 from lifecycle.sources.openclaw.install import bridge, journal
 from lifecycle.sources.openclaw.install.config import Config, config_path
@@ -77,6 +78,10 @@ def _check_gateway(source: Source) -> Iterator[Finding]:
     if gateway.bridge < bridge.VERSION:
         fix = "Run `openclaw-web connect openclaw` where the gateway runs, and then `openclaw gateway restart`."
         yield Finding(subject, "The bridge that it has loaded is older than this service.", fix, serious=False)
+    newest = Turn.objects.filter(source=source).order_by("pk").last()
+    if newest and newest.reason == Reason.STALLED and newest.record.started_at is None and not newest.record.waiting:
+        fix = "If `openclaw channels status` says that a reload is deferred, run `openclaw gateway restart`."
+        yield Finding(subject, "The gateway has taken in its latest message, but has not begun to work on it.", fix)
     if gateway.runs_unprompted:
         fix = f"Set {'.'.join(bridge.ENTRY)}.hooks.allowConversationAccess to true in its config."
         yield Finding(subject, "Its last run did not ask for a delivery note.", fix)

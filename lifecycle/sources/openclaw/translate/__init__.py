@@ -42,6 +42,7 @@ _HANDLERS: dict[str, Callable[[Translator, Any], None]] = {
     "tool": runs.tool,
     "pulse": runs.pulse,
     "retrying": runs.retrying,
+    "compaction": runs.compaction,
     "spawned": runs.spawned,
     "child_ended": runs.child_ended,
     "payload": sends.payload,

@@ -92,6 +92,15 @@ class Retrying(OfRun):
     hook: Literal["retrying"]
 
 
+class Compaction(Base):
+    """The agent is summarising its conversation, which is silent work. One before a run has no `run`."""
+
+    hook: Literal["compaction"]
+    run: Name = ""
+    session: Name = ""
+    phase: str
+
+
 class Payload(InChat):
     hook: Literal["payload"]
     run: Name = ""
@@ -179,7 +188,7 @@ class Stopping(Base):
 
 
 Record = (
-    Received | Prompt | Lifecycle | Tool | Pulse | Retrying | Payload | Sending | Sent | Spawned | ChildEnded
-    | SessionEnded | Jobs | JobChanged | Heartbeat | Stopping
+    Received | Prompt | Lifecycle | Tool | Pulse | Retrying | Compaction | Payload | Sending | Sent | Spawned
+    | ChildEnded | SessionEnded | Jobs | JobChanged | Heartbeat | Stopping
 )  # fmt: skip
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="hook")])

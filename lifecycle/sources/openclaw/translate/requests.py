@@ -84,6 +84,13 @@ def answer_without_run(translator: Translator, record: records.Payload) -> Reque
     return request if request.standing == "own" else None
 
 
+def current_work(translator: Translator, key: str) -> Run:
+    """The session's running run, or else one that stands for the request that it will take up next."""
+    session = _current_session(translator, key)
+    queued = (request.turn for request in session.requests if request.standing == "own")
+    return _running(translator, session) or Run(session=key, turn=next(queued, ""))
+
+
 def keep_queue_alive(translator: Translator, run: Run) -> None:
     """Give queued turns a sign of life, so that waiting behind a working agent is not taken for a stall."""
     session = translator.session(run.session)

@@ -22,7 +22,9 @@ def lifecycle(translator: Translator, record: records.Lifecycle) -> None:
         _end(translator, record, run)
     elif record.phase == "waiting-approval":
         translator.emit("waiting", turn=run.turn, on="approval", subagent=run.subagent)
-    elif not run.subagent and (record.phase == "approval-resolved" or run.outcome == "error"):
+    elif record.phase == "approval-resolved":
+        translator.emit("wait.ended", turn=run.turn, subagent=run.subagent)
+    elif run.outcome == "error" and not run.subagent:
         run.outcome = ""  # after an error, it goes on with a fallback model
         translator.emit("turn.started", turn=run.turn)
     if record.phase == "start":
@@ -68,10 +70,21 @@ def retrying(translator: Translator, record: records.Retrying) -> None:
     run = translator.run(record.run)
     if run.turn:
         run.thinking = False
-        translator.emit("waiting", turn=run.turn, on="retry")
-        if run.subagent:
-            translator.emit("turn.alive", turn=run.turn, subagent=run.subagent)
+        translator.emit("waiting", turn=run.turn, on="retry", subagent=run.subagent)
         requests.keep_queue_alive(translator, run)
+
+
+def compaction(translator: Translator, record: records.Compaction) -> None:
+    run = translator.run(record.run)
+    if not run.session and record.session:
+        run = requests.current_work(translator, record.session)
+    if not run.turn or run.outcome:
+        return
+    run.thinking = False
+    if record.phase == "start":
+        translator.emit("waiting", turn=run.turn, on="compaction", subagent=run.subagent)
+    elif record.phase == "end":
+        translator.emit("wait.ended", turn=run.turn, subagent=run.subagent)
 
 
 def spawned(translator: Translator, record: records.Spawned) -> None:
@@ -127,6 +140,10 @@ def _end(translator: Translator, record: records.Lifecycle, run: Run) -> None:
         return
     if run.outcome == "ok":
         _presume_withheld(translator, record, run)
+    if run.outcome == "cancelled" and run.answered and not run.receipted:
+        # It has posted only blocks of text, which would pass for the answer of a cancelled turn.
+        translator.emit("turn.finished", turn=run.turn, outcome="error", error="It was stopped before its answer.")
+        return
     translator.emit("turn.finished", turn=run.turn, outcome=run.outcome, error=error if run.outcome == "error" else "")
 
 
