@@ -20,6 +20,7 @@ _BY_STATE: dict[str, IncidentKind] = {
 }
 # When these befall several turns of one source, it is most likely for one cause.
 _SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.SOURCE_DOWN, Reason.INTERRUPTED, Reason.ABANDONED)
+_CUT_OFF = (Reason.SOURCE_DOWN, Reason.INTERRUPTED, Reason.UNKNOWN)
 
 
 def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
@@ -62,9 +63,9 @@ def _troubles(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, str]:
 
 
 def _source_speaks_for(ledger: Ledger, turn: Turn) -> bool:
-    if turn.reason == Reason.SOURCE_DOWN:
-        return ledger.source.down_since is not None
-    return turn.reason == Reason.INTERRUPTED and ledger.source.retired_at is not None
+    if turn.reason == Reason.SOURCE_DOWN and ledger.source.down_since:
+        return True
+    return turn.record.interrupted and turn.reason in _CUT_OFF and ledger.source.retired_at is not None
 
 
 def _has_quiet_subagent(ledger: Ledger, turn: Turn) -> bool:

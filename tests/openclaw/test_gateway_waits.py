@@ -24,7 +24,7 @@ def stage(tmp_path_factory):
             "target": "channel",
         }
         config["agents"]["defaults"]["compaction"] = {
-            "maxActiveTranscriptBytes": "30kb",
+            "maxActiveTranscriptBytes": "16kb",
             "keepRecentTokens": 100,
             "memoryFlush": {"enabled": False},
             "qualityGuard": {"enabled": False},
@@ -33,14 +33,18 @@ def stage(tmp_path_factory):
         yield stage
 
 
+def deny(stage):
+    [approval] = json.loads(stage.gateway.command("approvals", "pending", "--json"))["approvals"]
+    stage.gateway.command("approvals", "resolve", approval["id"], "deny")
+
+
 def test_a_denied_approval(stage):
     channel = stage.discord.new_channel()
     stage.model.scripts["Raise it"] = [TOUCH, "I was not allowed to."]
     with stage.recording("denied"):
         message = stage.discord.say(channel, "Raise it")
         stage.shows(channel, "approval")
-        [approval] = json.loads(stage.gateway.command("approvals", "pending", "--json"))["approvals"]
-        stage.gateway.call("exec.approval.resolve", id=approval["id"], decision="deny")
+        deny(stage)
         stage.reacts(message, "✅")
     assert [record.get("denied") for record in stage.gateway.records() if record.get("phase") == "result"] == [True]
 
@@ -68,3 +72,5 @@ def test_disconnect_during_an_approval_leaves_the_chat_tidy_and_the_bot_answerin
     assert "Clawing" not in str(stage.discord.shown(channel))
     assert stage.shows(elsewhere, stage.ask("plain", elsewhere)[1])
     assert not eventually(lambda: "source.down" in str(stage.product.get("/feed")), 5)
+    deny(stage)
+    assert stage.shows(channel, "Done.")

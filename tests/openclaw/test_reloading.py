@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 
 import pytest
@@ -32,7 +33,7 @@ print(json.dumps({
     "channelAccounts": {"discord": [account]},
     "statusIssues": [{"message": "Channel configuration reload is deferred"}] if deferred else [],
 }))
-sys.exit(gateway.get("exit", 0))
+sys.exit(gateway.get("exit", 0) or int(len(gateway["calls"]) in gateway.get("unanswered", [])))
 """
 
 
@@ -43,7 +44,7 @@ def gateway(openclaw, monkeypatch):
     monkeypatch.setattr(reloading, "monotonic", itertools.count(step=20).__next__)
     for folder in ("agent-cli", "openclaw-1000"):
         (openclaw.folder / "tmp" / folder).mkdir(parents=True)
-    openclaw.write("{}", "tmp/openclaw-1000/gateway.state.lock")
+    openclaw.write({"pid": os.getpid()}, "tmp/openclaw-1000/gateway.state.lock")
     openclaw.write(f"#!{sys.executable} -S\n{COMMAND}", "tmp/agent-cli/openclaw")
     (openclaw.folder / "tmp/agent-cli/openclaw").chmod(0o700)
 
@@ -56,7 +57,7 @@ def gateway(openclaw, monkeypatch):
 
 
 def test_the_plugins_and_the_channels_are_never_changed_in_one_reload(openclaw, gateway):
-    state = gateway()
+    state = gateway(unanswered=[3])  # it is loading the plugins
     shown = openclaw.connect() + openclaw.disconnect()
     versions = [("openclaw-web" in text, "ackReaction" in text) for text in state()["applied"]]
     assert versions == [(False, False), (True, False), (True, True), (False, True), (False, False)]
@@ -71,7 +72,7 @@ def test_the_plugins_and_the_channels_are_never_changed_in_one_reload(openclaw, 
         ({"offline": True}, "has not reconnected to discord"),
         (
             {"frozen": True},
-            "has not taken up its new config after 120 seconds. If it is running, run `openclaw gateway",
+            "has not taken up its new config after 180 seconds. If it is running, run `openclaw gateway",
         ),
         ({"exit": 1}, "did not answer"),
         ({"config": BY_HAND.replace("  meta:", "  gateway: { reload: { mode: 'off' } }, meta:")}, "set not to reload"),
@@ -83,7 +84,14 @@ def test_a_reload_that_does_not_finish_is_explained_and_the_config_is_whole(open
     assert "Nothing needs to change" in openclaw.connect()
 
 
+def test_a_lock_that_a_killed_gateway_left_is_not_waited_on(openclaw, gateway):
+    state = gateway()
+    openclaw.write({"pid": 2**22 + 1}, "tmp/openclaw-1000/gateway.state.lock")  # above the highest possible
+    assert "does not seem to be running" in openclaw.connect()
+    assert (state()["calls"], openclaw.get("channels.discord.ackReaction")) == ([], "")
+
+
 def test_it_waits_for_a_busy_gateway_before_the_first_write(openclaw, gateway):
     state = gateway(busy=True)
     openclaw.connect()
-    assert state()["calls"][:4] == ["gateway.restart.preflight"] * 3 + ["config.get"]
+    assert state()["calls"][:3] == ["gateway.restart.preflight"] * 2 + ["config.get"]

@@ -209,7 +209,8 @@ class Gateway:
             self.process.kill()
 
     def command(self, *words):
-        done = subprocess.run(["openclaw", *words], env=self.env, capture_output=True, text=True, timeout=180)
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 180}
+        done = subprocess.run(["openclaw", *words], env=self.env, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

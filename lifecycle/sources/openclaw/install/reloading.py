@@ -11,15 +11,18 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
 from lifecycle.sources.openclaw.install.config import Config, FileTexts, state_folder
 
-IDLE_SECONDS = 45
-RELOAD_SECONDS = 120
+IDLE_SECONDS = 30
+RELOAD_SECONDS = 180
 CONNECT_SECONDS = 45
 CALL_SECONDS = 60
+CALL_TRIES = 8
 
 BUSY = "The gateway is busy, and keeps answering. It restarts its channels once it is idle, or in five minutes."
 
@@ -29,8 +32,20 @@ class GatewayError(Exception):
 
 
 def may_be_running() -> bool:
-    """A gateway holds a lock file in its state folder. One that was killed leaves the file behind."""
-    return any(state_folder().glob("tmp/openclaw*/gateway.*.lock"))
+    return bool(_lock_files())
+
+
+def _lock_files() -> list[Path]:
+    """A gateway holds these in its state folder. One that was killed leaves them behind."""
+    return list(state_folder().glob("tmp/openclaw*/gateway.*.lock"))
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        os.kill(json.loads(lock.read_bytes())["pid"], 0)  # signal 0 only checks that the process exists
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return True
 
 
 def save(config: Config, plugins_only: FileTexts) -> str:
@@ -48,6 +63,8 @@ def save(config: Config, plugins_only: FileTexts) -> str:
 def _save_in_two_steps(config: Config, plugins_only: FileTexts) -> str:
     if config.get("gateway", "reload", "mode") == "off":
         raise GatewayError("The gateway is set not to reload its config.")
+    if not any(map(_is_held, _lock_files())):
+        raise GatewayError("The gateway does not seem to be running.")
     _wait_until_idle()
     revision = _call("config.get").get("appliedConfigHash")
     if config.save(plugins_only):
@@ -108,12 +125,11 @@ def _call(method: str) -> dict[str, Any]:
     folders = os.pathsep.join([str(state_folder() / "tmp/agent-cli"), *os.get_exec_path()])
     if not (command := shutil.which("openclaw", path=folders)):
         raise GatewayError("The gateway cannot be asked whether it has reloaded, because `openclaw` is not on PATH.")
-    try:
-        words = [command, "gateway", "call", method, "--json", "--timeout", str(CALL_SECONDS * 1000)]
-        done = subprocess.run(
-            words, stdin=subprocess.DEVNULL, capture_output=True, timeout=2 * CALL_SECONDS, check=True
-        )
-        answer: dict[str, Any] = json.loads(done.stdout)
-    except (OSError, ValueError, subprocess.SubprocessError):
-        raise GatewayError(f"The gateway did not answer `openclaw gateway call {method}`.") from None
-    return answer
+    words = [command, "gateway", "call", method, "--json"]
+    for _ in range(CALL_TRIES):  # while it loads plugins, it answers nothing
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            done = subprocess.run(
+                words, stdin=subprocess.DEVNULL, capture_output=True, timeout=CALL_SECONDS, check=True
+            )
+            return dict(json.loads(done.stdout))
+    raise GatewayError(f"The gateway did not answer `openclaw gateway call {method}`.")

@@ -5,10 +5,9 @@ import uuid
 from lifecycle import clock, signals
 from lifecycle.core import events
 from lifecycle.core.states import OPEN
+from lifecycle.ledger import health, writing
 from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Scope, Source, Token, Turn
-from lifecycle.sources.openclaw.intake import memory_of
-from lifecycle.sources.openclaw.translate.memory import Scheduler
 
 
 def open_turns(source: str) -> dict[int, str]:
@@ -17,7 +16,7 @@ def open_turns(source: str) -> dict[int, str]:
 
 
 def retire(name: str) -> None:
-    """Revoke the source's tokens, close its turns and jobs, and remove what those turns left in their chats."""
+    """Revoke the source's tokens, close its turns, and remove what those turns left in their chats."""
     source = Source.objects.filter(name=name).first()
     if source is None:
         return
@@ -26,9 +25,8 @@ def retire(name: str) -> None:
     closing: list[events.Event] = []
     for key in turns.values():
         closing.append(events.TurnFinished(id=uuid.uuid4().hex, type="turn.finished", turn=key, outcome="cancelled"))
-    for key in memory_of(source.pk).get(Scheduler).jobs:
-        closing.append(events.JobRemoved(id=uuid.uuid4().hex, type="job.removed", job=key))
     if closing:
         ingest(Token(source=source, scope=Scope.INGEST), closing)
-    Source.objects.filter(pk=source.pk).update(beat_seconds=None, due_at=None, down_since=None, connection="")
+    with writing(source.pk, clock.now()) as ledger:
+        health.retire(ledger)
     signals.tidy_wanted.send(Turn, turn_ids=list(turns))
