@@ -33,29 +33,26 @@ def stage(tmp_path_factory):
         yield stage
 
 
-def deny(stage):
-    [approval] = json.loads(stage.gateway.command("approvals", "pending", "--json"))["approvals"]
-    stage.gateway.command("approvals", "resolve", approval["id"], "deny")
-
-
 def test_a_denied_approval(stage):
     channel = stage.discord.new_channel()
     stage.model.scripts["Raise it"] = [TOUCH, "I was not allowed to."]
     with stage.recording("denied"):
         message = stage.discord.say(channel, "Raise it")
         stage.shows(channel, "approval")
-        deny(stage)
+        [approval] = json.loads(stage.gateway.command("approvals", "pending", "--json"))["approvals"]
+        stage.gateway.command("approvals", "resolve", approval["id"], "deny")
         stage.reacts(message, "✅")
     assert [record.get("denied") for record in stage.gateway.records() if record.get("phase") == "result"] == [True]
 
 
 def test_compaction_is_shown_as_a_wait(stage):
     channel = stage.discord.new_channel()
-    for number in range(2):
-        stage.reacts(stage.discord.say(channel, f"Part {number}. " + "Keep this in mind. " * 600), "✅")
-    stage.model.delay = 4
+    stage.reacts(stage.discord.say(channel, "Part 1. " + "Keep this in mind. " * 600), "✅")
+    stage.model.delay = 12
     try:
         with stage.recording("compaction"):
+            stage.discord.say(channel, "Part 2. " + "Keep this in mind. " * 600)
+            assert eventually(lambda: any(r["hook"] == "compaction" for r in stage.gateway.records()), 90)
             stage.reacts(stage.ask("plain", channel)[0], "✅", timeout=120)
     finally:
         stage.model.delay = 0.2
@@ -72,5 +69,3 @@ def test_disconnect_during_an_approval_leaves_the_chat_tidy_and_the_bot_answerin
     assert "Clawing" not in str(stage.discord.shown(channel))
     assert stage.shows(elsewhere, stage.ask("plain", elsewhere)[1])
     assert not eventually(lambda: "source.down" in str(stage.product.get("/feed")), 5)
-    deny(stage)
-    assert stage.shows(channel, "Done.")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lifecycle.models import Activity, Job, JobRun, Source, SubAgent, Turn
+from lifecycle.models import Activity, Job, JobRun, Source, SubAgent, ToolCall, Turn
 from lifecycle.sources.openclaw import replay
 from lifecycle.sources.openclaw.translate import translate
 from lifecycle.sources.openclaw.translate.memory import Memory
@@ -104,6 +104,12 @@ def test_a_queued_message_waits_in_a_turn_of_its_own(bridge):
 def test_commands_get_nothing_and_stop_cancels(bridge):
     bridge.play("commands")
     assert (bridge.turns(), bridge.reactions(), bridge.deliveries()) == (["cancelled"], ["", "", ""], [])
+
+
+def test_a_denied_approval(bridge):
+    before, after = until(recorded("denied"), phase="approval-resolved")
+    assert bridge.play(before, pause=0).turns("state", "reason") == [("waiting", "approval")]
+    assert (bridge.play(after).turns(), ToolCall.objects.get().state) == (["responded"], "denied")
 
 
 def test_chatter_gets_nothing(bridge):

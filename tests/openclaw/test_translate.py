@@ -327,6 +327,12 @@ def test_compaction_is_a_wait_and_no_stall(bridge, run):
     assert bridge.play([{**compaction, "phase": "end"}]).turns("reason") == [""]
 
 
+def test_a_message_that_comes_during_a_compaction_waits_for_it(bridge):
+    compaction = {"hook": "compaction", "session": SESSION, "phase": "start"}
+    bridge.play([received("1"), prompt("a"), *answers("a"), compaction, received("2", "More")], pause=200)
+    assert bridge.turns("state", "reason") == [("responded", ""), ("waiting", "compaction")]
+
+
 def test_an_approval_ends_only_with_the_work_of_whoever_waits(bridge):
     bridge.play([received("1"), prompt("a"), *spawns("a", SESSION, "child", "Audit"), prompt("c", session="child")])
     bridge.play([lifecycle("a", "waiting-approval"), tool("c", "read"), tool("c", "read", "result")], pause=900)

@@ -26,7 +26,8 @@ NO_DRAFTS = (
 )
 RELOAD = (
     f"A running gateway reloads its plugins and restarts its channels. This waits up to {reloading.IDLE_SECONDS} "
-    "seconds for it to be idle. A turn that is still running after that can be cut short."
+    "seconds for it to be idle. A turn that is still running after that can be cut short. Answer any "
+    "pending approval first, because OpenClaw may not take the answer afterwards."
 )
 RESTART = "Run `openclaw gateway restart`, so that the gateway loads this version of the bridge."
 BY_HAND = """\

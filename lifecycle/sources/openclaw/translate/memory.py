@@ -41,6 +41,7 @@ class Session(BaseModel):
     reassured: int = 0  # when its queued turns last got a sign of life
     queue: str = ""  # set with /queue, in place of the configured mode
     run: str = ""  # the newest that worked on a turn
+    compacting: bool = False  # between two runs
     killed: str = ""  # the run that a restart cut short, until it is resumed
     # For a sub-agent's session:
     owner: str = ""  # the run that spawned it

@@ -110,7 +110,7 @@ def _current_session(translator: Translator, key: str) -> Session:
     """Fetch a session. After a restart, mark its run as killed and drop its queue, as neither will be reported."""
     session = translator.session(key)
     if session.boot != translator.boot:
-        session.boot, session.requests = translator.boot, []
+        session.boot, session.requests, session.compacting = translator.boot, [], False
         if last := _running(translator, session):
             last.outcome, session.killed = "killed", session.run
     return session
@@ -139,6 +139,8 @@ def _admit(translator: Translator, record: records.Received, request: Request, m
     _open(translator, record.session, request, record.text)
     if request.standing == "own" and running and mode != "interrupt":
         translator.emit("waiting", turn=request.turn, on="queue")
+    elif request.standing == "own" and session.compacting:
+        translator.emit("waiting", turn=request.turn, on="compaction")
 
 
 def _open(translator: Translator, session: str, request: Request, text: str) -> None:
@@ -152,6 +154,7 @@ def _open(translator: Translator, session: str, request: Request, text: str) -> 
 def _begin(translator: Translator, record: records.Prompt, run: Run) -> None:
     session = _current_session(translator, record.session)
     run.session, run.chat, run.alias = record.session, session.chat, record.native_chat
+    session.compacting = False  # one that fails reports no end
     from_person = record.trigger == "user" and record.origin == "external_user"
     if from_person and (request := _take_request(translator, session, record)):
         run.chat, run.command = request.chat, request.standing in ("command", "private")

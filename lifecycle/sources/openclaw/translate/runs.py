@@ -78,6 +78,7 @@ def compaction(translator: Translator, record: records.Compaction) -> None:
     run = translator.run(record.run)
     if not run.session and record.session:
         run = requests.current_work(translator, record.session)
+        translator.session(record.session).compacting = record.phase == "start"
     if not run.turn or run.outcome:
         return
     run.thinking = False

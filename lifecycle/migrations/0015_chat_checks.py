@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('lifecycle', '0011_incidents'),
+        ('lifecycle', '0014_fill_askers_and_search'),
     ]
 
     operations = [
