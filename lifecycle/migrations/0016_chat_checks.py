@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('lifecycle', '0014_fill_askers_and_search'),
+        ('lifecycle', '0015_open_incidents'),
     ]
 
     operations = [
