@@ -4,8 +4,6 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from django.db.models import Q
-
 from feed.access import Viewer
 from lifecycle.core.events import DIRECT
 from lifecycle.models import Channel, Message
@@ -24,6 +22,7 @@ class Link(NamedTuple):
     message: str
     platform: str = ""
     channel: str = ""
+    is_direct: bool = False
 
 
 def turns_named(viewer: Viewer, text: str) -> list[int]:
@@ -43,11 +42,11 @@ def turns_named(viewer: Viewer, text: str) -> list[int]:
 
 def parse(host: str, path: str) -> Link | None:
     if found := re.fullmatch(r"/archives/(\w+)/p(\d+)(\d{6})", path):
-        return Link(f"{found[2]}.{found[3]}", "slack", found[1])
+        return Link(f"{found[2]}.{found[3]}", "slack", found[1], found[1].startswith("D"))
     if found := re.fullmatch(r"/client/\w+/\w+/thread/(\w+)-(\d+\.\d+)", path):
-        return Link(found[2], "slack", found[1])
+        return Link(found[2], "slack", found[1], found[1].startswith("D"))
     if found := re.fullmatch(r"/channels/[@\w]+/(\d+)/(\d+)", path):
-        return Link(found[2], "discord", found[1])
+        return Link(found[2], "discord", found[1], "@me" in path)
     if found := re.fullmatch(r".*/pl/([a-z0-9]{26})", path):
         return Link(found[1], "mattermost")
     if host in ("t.me", "telegram.me") and (found := re.fullmatch(r"/(?:c/(\d+)|(?:s/)?(\w+))(?:/\d+)?/(\d+)", path)):
@@ -56,27 +55,25 @@ def parse(host: str, path: str) -> Link | None:
 
 
 def _asked_by(link: Link) -> list[int]:
-    found = Message.objects.filter(_in_chat(link, "turn__"), key=link.message).order_by("-pk")
+    found = Message.objects.filter(key=link.message).order_by("-pk")
+    if link.platform:
+        found = found.filter(turn__platform=link.platform)
+    if link.platform in _NUMBERED_BY_CHAT:
+        found = found.filter(turn__channel__in=_channels(link))
     return list(found.values_list("turn", flat=True)[:MOST_FOUND])
 
 
 def _answered_by(viewer: Viewer, link: Link) -> list[int]:
-    found = viewer.deliveries().filter(_in_chat(link), message_ids__icontains=f'"{link.message}"').exclude(turn=None)
-    return list(found.values_list("turn", flat=True)[:1])
+    found = viewer.deliveries().filter(platform=link.platform, message_ids__icontains=f'"{link.message}"')
+    if link.channel:
+        found = found.filter(channel__in=_channels(link))
+    return list(found.exclude(turn=None).values_list("turn", flat=True))
 
 
-def _in_chat(link: Link, via: str = "") -> Q:
-    if not link.platform:
-        return Q()
-    if not link.channel:
-        return Q(**{f"{via}platform": link.platform})
-    chats = Q(key=link.channel)
-    # A direct chat can be stored under its user's id, and a Discord thread under its channel's.
-    if link.platform == "discord" or link.channel.startswith("D"):
-        chats |= Q(key__startswith=DIRECT)
-    if link.platform == "discord":
-        chats |= Q(key__in=Channel.objects.filter(key=link.channel).values("parent"))
-        if via:  # a request is found by its id, which no other on Discord has
-            return Q(turn__platform="discord")
-    keys = Channel.objects.filter(chats, platform=link.platform).values("key")
-    return Q(**{f"{via}platform": link.platform, f"{via}channel__in": keys})
+def _channels(link: Link) -> list[str]:
+    """Where a link's chat may be stored: a direct chat under its user's id, and a Discord thread under its channel."""
+    known = Channel.objects.filter(platform=link.platform)
+    keys = [link.channel, *known.filter(key=link.channel, parent__gt="").values_list("parent", flat=True)]
+    if link.is_direct:
+        keys += known.filter(key__startswith=DIRECT).values_list("key", flat=True)
+    return list(filter(None, keys))

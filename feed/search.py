@@ -43,18 +43,22 @@ class Search:
         return [key[-1] for key in sorted(found, reverse=True)[:most]]
 
     def _first(self, keys: QuerySet[Any, Any], turns: QuerySet[Turn], most: int, column: str) -> list[Any]:
-        lists: list[QuerySet[Any]] = [SearchEntry.objects.filter(sql.has_term(term)) for term in self._terms]
-        if self._sender:
-            lists.append(Message.objects.filter(sender=self._sender))
-        if not lists:
+        if not (self._terms or self._sender):
             return list(keys[:most])
-        count, rarest = min(((rows[:MOST_COUNTED].count(), rows) for rows in lists), key=lambda pair: pair[0])
+        counts = [rows[:MOST_COUNTED].count() for rows in self._indexed(MOST_COUNTED)]
+        count = min(counts)
         if count > NEARBY:
             horizon = turns.values_list(column, flat=True)[NEARBY : NEARBY + 1].first()
             near = list((keys.filter(**{f"{column}__gte": horizon}) if horizon else keys)[:most])
             if len(near) == most or not horizon:
                 return near
+        rarest = self._indexed()[counts.index(count)]
         return list(keys.filter(pk__in=rarest.values("turn"))[:most]) if count else []
+
+    def _indexed(self, enough: int = -1) -> list[QuerySet[Any]]:
+        """For each term and for the sender, the rows that an index has."""
+        found: list[QuerySet[Any]] = [SearchEntry.objects.filter(sql.has_term(term, enough)) for term in self._terms]
+        return [*found, Message.objects.filter(sender=self._sender)] if self._sender else found
 
     def _entries(self) -> QuerySet[SearchEntry]:
         """A turn can write to another chat, which its viewer may not have been granted."""

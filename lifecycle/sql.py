@@ -117,15 +117,18 @@ def fetch_first(
     return _select(model, columns, source, [*turn_ids, *chain.from_iterable(combinations)])
 
 
-def has_term(term: Term) -> RawSQL:
-    """The condition that finds a term's `SearchEntry` rows by the index. On Postgres its words may be in any order."""
+def has_term(term: Term, enough: int = -1) -> RawSQL:
+    """The condition that finds a term's `SearchEntry` rows by the index.
+
+    SQLite lists every match before it returns one, unless it is told how many are `enough`.
+    """
     if _is_sqlite():
-        condition = f"id IN (SELECT rowid FROM {SQLITE_INDEX} WHERE {SQLITE_INDEX} MATCH %s)"
-        query, prefix = f'"{" ".join(term.words)}"', "*"
-    else:
-        condition = "lexemes @@ %s::tsquery"
-        query, prefix = " & ".join(f"'{word}'" for word in term.words), ":*"
-    return RawSQL(condition, [query + prefix if term.is_prefix else query], models.BooleanField())
+        condition = f"id IN (SELECT rowid FROM {SQLITE_INDEX} WHERE {SQLITE_INDEX} MATCH %s LIMIT {enough:d})"
+        params = [f'"{" ".join(term.words)}"' + ("*" if term.is_prefix else "")]
+    else:  # its index does not know the order of the words
+        condition = "lexemes @@ %s::tsquery AND strpos(words, %s) > 0"
+        params = [" & ".join(f"'{word}'" for word in term.words) + (":*" if term.is_prefix else ""), term.pattern]
+    return RawSQL(condition, params, models.BooleanField())
 
 
 def compact_search_index() -> None:

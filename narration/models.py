@@ -68,6 +68,8 @@ class PendingMention(models.Model):
     channel = models.CharField(max_length=255)
     message = models.CharField(max_length=255)
     sender = models.CharField(max_length=255)
+    sender_name = models.CharField(max_length=255, blank=True)
+    text = models.TextField(blank=True)
     direct = models.BooleanField()
     heard_at = models.DateTimeField()
     due_at = models.DateTimeField(db_index=True)

@@ -1,15 +1,18 @@
 """Tells someone who mentions a bot while its agent is down, since the agent cannot."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
 from django.db.models import Q
 
 from lifecycle import clock, db
-from lifecycle.core.events import DIRECT, Chat
+from lifecycle.core.events import DIRECT, MAX_TEXT, Chat, MessageReceived
+from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.core.states import DeliveryKind, TurnState
+from lifecycle.core.text import storable
 from lifecycle.ledger import Ledger, notices, writing
-from lifecycle.models import Message, Turn
+from lifecycle.ledger.entrance import ingest
+from lifecycle.models import Message, Token, Turn
 from narration import platforms
 from narration.models import PendingMention
 from narration.platforms.base import Mention
@@ -25,6 +28,7 @@ AT_ONCE = 100
 def store(platform: str, token_variable: str, mention: Mention) -> datetime:
     """Keep a mention until we know whether the agent has it. Return when it is first checked."""
     now = clock.now()
+    mention = replace(mention, text=redacted_excerpt(storable(mention.text), MAX_TEXT))
     with db.transaction():
         PendingMention.objects.create(
             platform=platform, token_variable=token_variable, heard_at=now, due_at=now + FIRST_CHECK, **asdict(mention)
@@ -40,6 +44,7 @@ def answer_due() -> datetime | None:
             turn = _last_answered(mention)
             if turn and turn.source.down_since:
                 _tell(ledger, mention, turn, turn.source.down_since)
+                _record(mention, turn)
             elif turn and ledger.now < mention.heard_at + LAST_CHECK:
                 mention.due_at = mention.heard_at + LAST_CHECK
                 mention.save()
@@ -70,3 +75,22 @@ def _tell(ledger: Ledger, mention: PendingMention, turn: Turn, down_since: datet
     if not ledger.find_deliveries(key=key, turn_id=None):
         chat = Chat(platform=mention.platform, channel=mention.channel, account=turn.account)
         notices.post(ledger, chat, DeliveryKind.NOTICE, NOTICE, key=key, reply_to=mention.message)
+
+
+def _record(mention: PendingMention, last: Turn) -> None:
+    """Give the mention a turn, in the chat and with the agent of the sender's last one."""
+    key = f"offline:{mention.platform}:{mention.channel}:{mention.message}"
+    request = MessageReceived(
+        id=key,
+        type="message.received",
+        turn=key,
+        at=mention.heard_at,
+        held="offline",
+        chat=last.chat,
+        agent=last.agent or "",
+        message=mention.message,
+        sender=mention.sender,
+        sender_name=mention.sender_name,
+        text=mention.text,
+    )
+    ingest(Token(source_id=last.source_id), [request])

@@ -35,6 +35,8 @@ _WORK: dict[str, Mark] = {  # by reason, or else by state
     Reason.STALLED: Mark("Stalled", "warn", "alert"),
     Reason.LOOPING: Mark("Looping", "warn", "alert"),
     Reason.OVERDUE: Mark("Overdue", "warn", "alert"),
+    Reason.OFFLINE: Mark("Agent offline", "warn", "alert"),
+    Reason.PAIRING: Mark("Not paired", "warn", "barred"),
     Reason.SOURCE_DOWN: Mark("Agent offline", "warn", "alert"),
 }
 

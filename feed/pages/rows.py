@@ -38,6 +38,8 @@ class TurnRow:
 
 
 def title_of(turn: Turn) -> str:
+    if turn.reason == Reason.PAIRING and not turn.request:
+        return "A message that was held for pairing"
     return one_line(turn.request, 200) or "A request with no text"
 
 

@@ -90,6 +90,7 @@ class MessageReceived(TurnEvent):
     sender: OptionalKey = Field("", description="The platform's id for the asker.")
     sender_name: Line = ""
     agent: OptionalKey = ""
+    held: Literal["", "offline", "pairing"] = Field("", description="Why the agent was not given this message.")
 
     @model_validator(mode="before")
     @classmethod

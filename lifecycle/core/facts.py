@@ -193,6 +193,7 @@ class TurnRecord(Actor):
     reports_thinking: bool = True
     reports_starts: bool = True
     reports_replies: bool = True
+    held: str = ""  # why the agent was not given its request, until it shows that it has it
     interrupted: bool = False
     resume_by: datetime | None = None
     chat_finding: ChatFinding | None = None

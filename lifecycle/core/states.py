@@ -46,6 +46,9 @@ class Reason(StrEnum):
     # error or undelivered
     FAILED = "failed"
     UNKNOWN = "unknown"
+    # silent
+    OFFLINE = "offline"
+    PAIRING = "pairing"
     # undelivered
     WITHHELD = "withheld"
     PARTIAL = "partial"

@@ -36,6 +36,8 @@ def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
     record, ending = facts.record, facts.record.ending
     replies = _replies_that_count(facts)
     outcome = ending.outcome if ending else ""
+    if record.held:
+        return Verdict(TurnState.SILENT, Reason(record.held))
     if outcome == "error":
         return Verdict(TurnState.ERROR, Reason.FAILED)
     if ending and outcome == "cancelled" and not any(_answers_anyway(reply, ending.at) for reply in replies):

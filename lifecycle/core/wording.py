@@ -18,6 +18,8 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.INCOMPLETE: "The end of this turn was never reported.",
     Reason.INTERRUPTED: "The agent was interrupted and did not pick this up again. Please ask again.",
     Reason.ABANDONED: "The agent never came back to this. Please ask again.",
+    Reason.OFFLINE: "The agent was offline and did not see this message. Its sender has been told so.",
+    Reason.PAIRING: "The sender is not paired. The agent sees none of their messages until that is approved.",
     Reason.FAILED: "The answer could not be delivered.",
     Reason.WITHHELD: "The agent wrote a reply but did not send it to this chat.",
     Reason.PARTIAL: "Only part of the answer could be delivered.",

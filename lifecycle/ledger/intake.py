@@ -37,7 +37,7 @@ class Intake:
         duplicates, keys = len(batch) - len(fresh), TurnKeys(ledger, fresh)
         if self._reach.token.is_limited:
             fresh = self._within_reach(batch, fresh)
-        if batch:
+        if not all(map(_says_offline, batch)):
             health.hear(ledger, [event for event in fresh if isinstance(event, events.Heartbeat)])
         keys.open_missing(fresh)
         names.learn(ledger, fresh)
@@ -140,7 +140,9 @@ class Intake:
 
     def _receive(self, turn: Turn, request: events.MessageReceived) -> None:
         ledger, asked_at = self._ledger, turn.record.asked_at
-        if asked_at is None:
+        if request.held:
+            turn.agent = turn.agent or request.agent or None
+        elif asked_at is None:
             turn.agent = request.agent or turn.agent or DEFAULT_AGENT
             ledger.add_activity(ActivityKind.TURN_STARTED, "Task started", request.text, turn=turn)
             self._meter.note_request(turn)
@@ -153,3 +155,8 @@ class Intake:
         row = turn.pk, request.message, request.sender, request.sender_name, request.text, ledger.now
         self._messages.append(row)
         ledger.indexing.add_request(turn.pk, request.sender_name, request.text)
+
+
+def _says_offline(event: events.Event) -> bool:
+    """Such an event is no sign that the source is alive."""
+    return isinstance(event, events.MessageReceived) and event.held == "offline"

@@ -54,6 +54,8 @@ class Mention:
     message: str
     sender: str
     direct: bool
+    sender_name: str = ""
+    text: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -158,7 +158,9 @@ class Discord(Platform):
             direct = "guild_id" not in message
             mentioned = any(user["id"] == str(client.user.id) for user in message["mentions"])
             if (direct or mentioned) and not message["author"].get("bot"):
-                heard(Mention(message["channel_id"], message["id"], message["author"]["id"], direct))
+                author, text = message["author"], message["content"]
+                name = author.get("global_name") or author["username"]
+                heard(Mention(message["channel_id"], message["id"], author["id"], direct, name, text))
 
         async with client:
             presence = asyncio.create_task(_show_presence(client, agent_is_up))

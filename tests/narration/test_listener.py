@@ -34,6 +34,17 @@ def test_they_are_told_once_even_if_its_death_was_not_yet_known(world, answered)
     assert world.discord.shown(answered) == ["Hello", offline.NOTICE]
 
 
+def test_each_such_mention_is_a_turn_and_no_sign_of_life(world, answered):
+    world.wait(5)
+    message = mention(world, answered)
+    world.wait(8)
+    [turn] = world.get("/turns", q="are you there", sender=USER["id"])["results"]
+    assert (turn["state"], turn["reason"], turn["agent"]) == ("silent", "offline", "main") and turn["sender_name"]
+    assert world.get(f"/messages/discord/{answered}/{message}")["id"] == turn["id"]
+    assert "source.up" not in world.activity() and world.activity().count("turn.started") == 1
+    assert not world.discord.reactions.get(message)
+
+
 def test_the_notice_outlives_a_lost_task(world, answered):
     world.wait(5)
     world.working = False
@@ -51,6 +62,7 @@ def test_a_stranger_or_a_new_channel_is_told_nothing(world, answered):
     mention(world, answered, author={**USER, "id": "5"})
     world.wait(8)
     assert (world.discord.shown(answered), world.discord.shown(elsewhere)) == (["Hello"], [])
+    assert len(world.get("/turns")["results"]) == 1
 
 
 def test_nothing_is_said_while_the_agent_is_up(world, answered):

@@ -127,6 +127,15 @@ test("an offer is void once there is more work to count", async (t) => {
   assert.equal(await gateway.hooks.reply_payload_sending(event, CHAT), undefined);
 });
 
+test("a pairing request names its sender, and its code stays in the gateway", async (t) => {
+  const gateway = await start(t);
+  gateway.hooks.channel_pairing_requested({ channel: "discord", senderId: "5", code: "CODE", metadata: { name: "Eve" } });
+  await until(() => gateway.records.length);
+  const [{ hook, sender, sender_name }] = gateway.records;
+  assert.deepEqual([hook, sender, sender_name], ["pairing", "5", "Eve"]);
+  assert.ok(!JSON.stringify(gateway.records).includes("CODE"));
+});
+
 test("it uses no hook that can block the agent, and sees sends after other plugins", async (t) => {
   const { hooks } = await start(t);
   for (const name of ["before_tool_call", "before_agent_run", "before_dispatch", "reply_dispatch"]) {

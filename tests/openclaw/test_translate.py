@@ -6,7 +6,7 @@ import pytest
 from django.db import OperationalError
 
 from lifecycle.core import folding
-from lifecycle.models import Activity, Delivery, Job, JobRun, SubAgent
+from lifecycle.models import Activity, Delivery, Job, JobRun, SubAgent, Turn
 from lifecycle.sources.openclaw.translate import translate
 from lifecycle.sources.openclaw.translate.memory import Memory
 from tests.openclaw.playback import Playback
@@ -358,3 +358,19 @@ def test_a_bad_record_blocks_no_other_and_an_outage_loses_none(bridge, monkeypat
     assert ("2" in response.json().get("answers", {})) == (status == 200), "the note is still given"
     assert ("Skipped a 'tool' record" in caplog.text) == (status == 200)
     caplog.clear()
+
+
+@pytest.mark.parametrize(("end", "is_chosen"), [({"disposition": "silent"}, True), ({"disposition": "empty"}, False)])
+def test_chosen_silence_is_told_from_an_empty_answer(world, bridge, end, is_chosen):
+    bridge.play([received("1"), prompt("a"), lifecycle("a", **end)])
+    assert bool(Turn.objects.get().record.silent_at) == is_chosen
+
+
+def test_a_message_held_for_pairing_is_a_turn_and_nothing_is_said_to_its_sender(world, bridge):
+    calls = len(world.discord.log)
+    who = {"platform": "discord", "account": "default", "sender": "5", "sender_name": "Eve"}
+    bridge.post({"hook": "pairing", "at": round(world.clock.time() * 1000), **who})
+    world.wait(10)
+    [turn] = world.get("/turns", q="eve", sender="5")["results"]
+    assert (turn["state"], turn["reason"], turn["agent"]) == ("silent", "pairing", None)
+    assert (world.activity(), world.discord.log[calls:]) == ([], [])

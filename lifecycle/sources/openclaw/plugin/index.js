@@ -84,6 +84,7 @@ function watchConversations(api, on) {
   on("message_received", (event, ctx) => {
     if (ctx.sessionKey) link.tell(records.received(event, ctx, { config: config(), isCommand }));
   });
+  on("channel_pairing_requested", (event) => link.tell(records.pairing(event)));
   on("before_prompt_build", async (event, ctx) => {
     if (!runs.has(ctx.runId)) return;
     const answer = await link.ask(records.prompt(event, ctx));

@@ -56,6 +56,15 @@ export function received(event, ctx, { config, isCommand }) {
   };
 }
 
+/** The event also has the pairing code, which approves the sender and must not leave the gateway. */
+export const pairing = ({ channel, accountId, senderId, metadata }) => ({
+  hook: "pairing",
+  platform: channel,
+  account: accountId,
+  sender: senderId,
+  sender_name: cut(metadata?.name ?? metadata?.firstName ?? metadata?.username ?? metadata?.tag, 200),
+});
+
 export const prompt = (event, ctx) => ({
   hook: "prompt",
   run: ctx.runId,

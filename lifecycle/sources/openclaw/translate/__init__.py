@@ -36,6 +36,7 @@ def _heartbeat(translator: Translator, record: records.Heartbeat) -> None:
 
 _HANDLERS: dict[str, Callable[[Translator, Any], None]] = {
     "received": requests.receive,
+    "pairing": requests.hold_for_pairing,
     "prompt": requests.prompt,
     "session_ended": requests.end_session,
     "lifecycle": runs.lifecycle,

@@ -42,6 +42,14 @@ class Received(InChat):
     queue: str = "steer"
 
 
+class Pairing(Base):
+    hook: Literal["pairing"]
+    platform: str
+    account: str = ""
+    sender: Name
+    sender_name: str = ""
+
+
 class OfRun(Base):
     run: Name
 
@@ -189,6 +197,6 @@ class Stopping(Base):
 
 Record = (
     Received | Prompt | Lifecycle | Tool | Pulse | Retrying | Compaction | Payload | Sending | Sent | Spawned
-    | ChildEnded | SessionEnded | Jobs | JobChanged | Heartbeat | Stopping
+    | ChildEnded | SessionEnded | Jobs | JobChanged | Heartbeat | Stopping | Pairing
 )  # fmt: skip
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="hook")])

@@ -6,6 +6,7 @@ several runs. Its trace id does not help, since a queued request inherits that o
 
 import re
 
+from lifecycle.core.events import DIRECT
 from lifecycle.core.redaction import redact
 from lifecycle.sources.openclaw.translate import records
 from lifecycle.sources.openclaw.translate.addresses import agent_of, shares_runs, where_answered
@@ -55,6 +56,15 @@ def receive(translator: Translator, record: records.Received) -> None:
     if request.standing != "private":
         session.chat = chat
     session.requests = [*session.requests, request][-REQUESTS_KEPT:]
+
+
+def hold_for_pairing(translator: Translator, record: records.Pairing) -> None:
+    """OpenClaw says only who wrote. Their direct chat is named after them, as it will be once they are paired."""
+    channel = record.sender if record.platform == "telegram" else DIRECT + record.sender
+    chat = {"platform": record.platform, "channel": channel, "account": record.account, "direct": True}
+    turn = short(f"pairing:{record.platform}:{record.sender}:{translator.at}")
+    who = record.model_dump(include={"sender", "sender_name"})
+    translator.emit("message.received", turn=turn, text="", held="pairing", chat=chat, **who)
 
 
 def prompt(translator: Translator, record: records.Prompt) -> None:

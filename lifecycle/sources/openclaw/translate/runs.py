@@ -139,7 +139,9 @@ def _end(translator: Translator, record: records.Lifecycle, run: Run) -> None:
         if run.outcome != "yielded":
             _finish_child(translator, run.session, ok=run.outcome == "ok", summary=error or record.text)
         return
-    if run.outcome == "ok":
+    if run.outcome == "ok" and _chose_silence(record):
+        translator.emit("reply", turn=run.turn, text="NO_REPLY")
+    elif run.outcome == "ok":
         _presume_withheld(translator, record, run)
     if run.outcome == "cancelled" and run.answered and not run.receipted:
         # It has posted only blocks of text, which would pass for the answer of a cancelled turn.
@@ -158,6 +160,11 @@ def _outcome(record: records.Lifecycle) -> str:
     if record.aborted:
         return "cancelled"
     return "error" if record.phase == "error" else "ok"
+
+
+def _chose_silence(record: records.Lifecycle) -> bool:
+    """A run that merely wrote nothing made no choice."""
+    return record.disposition == "silent" or (bool(record.text.strip()) and is_silence(record.text))
 
 
 def _presume_withheld(translator: Translator, record: records.Lifecycle, run: Run) -> None:
