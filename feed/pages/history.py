@@ -11,7 +11,7 @@ from feed.forgetting import NO_PLATFORM
 from feed.pages import names, rows
 from feed.pages.page import Context, Visit
 from feed.search import BY_TIME, Search
-from lifecycle.core.states import TROUBLED, WORKING, DeliveryKind, TurnState
+from lifecycle.core.states import TROUBLED, WORKING, DeliveryKind, Reason, TurnState
 from lifecycle.models import Agent, Channel, Delivery, Message, Turn
 
 FILTERS = ("q", "state", "agent", "channel", "sender", "period", "since", "until")
@@ -22,7 +22,8 @@ RECENT = 1000
 _REPLIES = Delivery.objects.filter(
     turn=OuterRef("pk"), proactive=False, kind__in=(DeliveryKind.FINAL, DeliveryKind.TOOL)
 )
-_NO_REPLY = Q(~Exists(_REPLIES), state__in=(TurnState.SILENT, TurnState.CANCELLED, TurnState.ERROR))
+_NOT_KNOWN = Q(reason__in=(Reason.UNREPORTED, Reason.INCOMPLETE))
+_NO_REPLY = Q(~Exists(_REPLIES), ~_NOT_KNOWN, state__in=(TurnState.SILENT, TurnState.CANCELLED, TurnState.ERROR))
 OUTCOMES: dict[str, tuple[str, Q]] = {
     "working": ("In progress", Q(state__in=WORKING)),
     "trouble": ("Any trouble", Q(state__in=TROUBLED)),

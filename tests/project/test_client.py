@@ -250,3 +250,10 @@ def test_a_new_boot_arrives_before_the_turns_that_waited_with_it():
     door.status = 202
     web.close(30)
     assert [event["type"] for event in door.taken[:2]] == ["heartbeat", "message.received"]
+
+
+def test_progress_names_the_open_work_of_a_chat(product, web, monkeypatch):
+    monkeypatch.setattr("openclaw_web.client.reporting.READ_SECONDS", 30)
+    chat = Chat("discord", int(product.channel()))
+    with web.turn("Compare the hosts", chat) as turn, turn.subagent("Price each host"):
+        assert "Price each host" in asyncio.run(web.aprogress(chat))

@@ -34,7 +34,9 @@ def test_a_finished_trace_claims_neither_a_reply_nor_the_lack_of_one(world):
     turn = only_turn(world)
     assert (turn["state"], turn["reason"], turn["deliveries"]) == ("silent", "unreported", [])
     assert turn["usage"]["cost"] > 0 and not Incident.objects.exists()
-    assert "Not reported" in Person(admin=True).api.get(f"http://127.0.0.1/turns/{turn['id']}").text
+    browser = Person(admin=True).api
+    assert "Not reported" in browser.get("http://127.0.0.1/history").text
+    assert "Not reported" not in browser.get("http://127.0.0.1/history?state=silent").text
 
 
 def test_silence_is_no_trouble_and_a_lost_root_closes_the_turn_quietly(world):
