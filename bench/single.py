@@ -18,7 +18,7 @@ from tests.rig.agent import key
 from tests.rig.background import eventually, free_port
 from tests.rig.process import Process
 
-ROUNDS, TURNS, CALLS = 9, 6, 25
+ROUNDS, TURNS, CALLS = 9, 3, 25
 ARGS = {"command": "make check", "title": "Check the notes"}
 
 _seq = count(1)

@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
-from django.db import DatabaseError
+from django.db import DatabaseError, connection
 
 from lifecycle.core.text import count, one_line
 from lifecycle.management.base import migrate
@@ -23,12 +23,13 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
-        migrate()
-        if Source.objects.exists():
-            raise CommandError("This database is in use. Point DATABASE_URL or OPENCLAW_WEB_HOME at a new one.")
-        if problem := archive.problem_with(file):
-            raise CommandError(f"{file} {problem}.")
+        if connection.vendor != "sqlite":  # on SQLite the backup's own tables are copied
+            migrate()
         try:
+            if Source._meta.db_table in connection.introspection.table_names() and Source.objects.exists():
+                raise CommandError("This database is in use. Point DATABASE_URL or OPENCLAW_WEB_HOME at a new one.")
+            if problem := archive.problem_with(file):
+                raise CommandError(f"{file} {problem}.")
             with tempfile.TemporaryDirectory(dir=settings.HOME) as scratch:
                 archive.load(file, scratch=Path(scratch) / "backup.sqlite3")
         except (OSError, sqlite3.Error, psycopg.Error, DatabaseError) as error:
