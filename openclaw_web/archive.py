@@ -9,7 +9,7 @@ from pathlib import Path
 from django.apps import apps
 from django.core.management import call_command
 from django.core.management.color import no_style
-from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, connections, router, transaction
 from django.db.backends.sqlite3.base import DatabaseWrapper as SQLiteConnection
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import Model
@@ -83,11 +83,27 @@ def _opened(path: Path) -> Iterator[None]:
     sqlite = {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": {}}
     connections[ARCHIVE] = SQLiteConnection({**connection.settings_dict, **sqlite}, ARCHIVE)
     try:
-        call_command("migrate", database=ARCHIVE, verbosity=0, skip_checks=True)
+        _migrate_archive()
         yield
     finally:
         connections[ARCHIVE].close()
         del connections[ARCHIVE]
+
+
+class _ArchiveRouter:
+    def db_for_read(self, model: type[Model], **hints: object) -> str:
+        return ARCHIVE
+
+    db_for_write = db_for_read
+
+
+def _migrate_archive() -> None:
+    """A data migration that names no database must act on the archive too, and not on the live one."""
+    router.routers.insert(0, _ArchiveRouter())
+    try:
+        call_command("migrate", database=ARCHIVE, verbosity=0, skip_checks=True)
+    finally:
+        del router.routers[0]
 
 
 def _copy_sqlite_file(source: Path, target: Path) -> None:
