@@ -1,6 +1,6 @@
 """Runs turns while killing processes and spoiling Discord's answers, then judges by what the chat shows.
 
-python -m bench.chaos [--turns 1000] [--seed 1] [--size embedded|scaled] [--without nonce|periodic]
+python -m bench.chaos [--turns 1000] [--seed 1] [--size embedded|scaled] [--without nonce|periodic|alert-retries]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from websockets.sync.client import connect
 
 from bench.common import running, turn_events
 from bench.sabotage import SAFEGUARDS
+from bench.troubles import REQUEST, Troubles
 from tests.rig.background import eventually, free_port
 from tests.rig.discord import Fault
 from tests.rig.product import COMMAND
@@ -29,6 +30,7 @@ from tests.rig.services import Services
 TURNS_PER_SECOND = 4
 SETTLE_SECONDS = 150
 POST_SECONDS = 120
+TURNS_PER_TROUBLE = 25
 
 
 @dataclass
@@ -98,8 +100,8 @@ def supervise(product):
             process.start()
 
 
-def faults(product, cases, items):
-    found = Counter()
+def faults(product, cases, items, troubles):
+    found = troubles.faults()
     for case in cases:
         shown = product.discord.shown(case.channel)
         answers = [text for text in shown if re.search(r"t\d+w\d+", text)]
@@ -111,7 +113,8 @@ def faults(product, cases, items):
         )
         found["orphaned drafts"] += len(shown) > len(answers)
         found["wrong reactions"] += product.discord.reactions.get(case.message) != ["✅"]
-    kinds = Counter(item["kind"] for item in {(item["kind"], item["turn"]): item for item in items}.values())
+    own = {item["turn"] for item in items if item["text"] == f"Task started: {REQUEST}"}
+    kinds = Counter(kind for kind, turn in {(item["kind"], item["turn"]) for item in items} if turn not in own)
     found["gaps in the feed"] = 2 * len(cases) - kinds["turn.started"] - kinds["turn.responded"]
     found["repeats in the feed"] = len(items) - len({item["id"] for item in items})
     return +found
@@ -130,11 +133,15 @@ def storm(size, turns, seed, without):
                 product.add_worker()
                 product.add_worker()
             cases = [new_case(product, chance, index) for index in range(turns)]
+            troubles = Troubles(product)
+            plays, in_trouble = troubles.plays(turns // TURNS_PER_TROUBLE // 2), []
             threading.Thread(target=follow_feed, args=(product, ports, items, done), daemon=True).start()
 
             def begin_in_turn():
                 for index, case in enumerate(cases):
                     yield pool.submit(play, product, ports, case, random.Random(f"{seed} {index}"))
+                    if index % (TURNS_PER_TROUBLE // 2) == 0 and plays:
+                        in_trouble.append(pool.submit(plays.pop(0)))
                     time.sleep(1 / TURNS_PER_SECOND)
 
             playing = pool.submit(lambda: [future.result() for future in list(begin_in_turn())])
@@ -146,17 +153,25 @@ def storm(size, turns, seed, without):
                 supervise(product)
                 dealt[name] += 1
             playing.result()
+            for future in in_trouble:
+                while not future.done():
+                    supervise(product)
+                future.result()
             eventually(
-                lambda: supervise(product) or not faults(product, cases, items), 30 if without else SETTLE_SECONDS
+                lambda: supervise(product) or not faults(product, cases, items, troubles),
+                30 if without else SETTLE_SECONDS,
             )
             time.sleep(7)  # longer than a lease, so that a late repeat would show
-            found = faults(product, cases, items)
+            found = faults(product, cases, items, troubles)
             done.set()
             if found and not without:
                 print(product.log.read_text()[-6000:], file=sys.stderr)
     verdict = ", ".join(f"{count} {name}" for name, count in found.items()) or "nothing lost, doubled or left behind"
     size += f" without the {without}" if without else ""
-    print(f"{size}, {turns} turns, seed {seed}, {dealt.total()} blows: {verdict}", flush=True)
+    print(
+        f"{size}, {turns} turns, seed {seed}, {len(troubles.played)} incidents, {dealt.total()} blows: {verdict}",
+        flush=True,
+    )
     return bool(found) == bool(without)
 
 

@@ -25,7 +25,14 @@ def without_periodic_checks():
     schedule.registered[:] = [entry for entry in schedule.registered if entry.check is not tasks.enqueue_overdue]
 
 
-SAFEGUARDS = {"nonce": without_nonces, "periodic": without_periodic_checks}
+def without_alert_retries():
+    from feed.alerts.sender import Alerting
+
+    record = Alerting.record_result
+    Alerting.record_result = lambda self, row, request, result: record(self, row, request, "")
+
+
+SAFEGUARDS = {"alert-retries": without_alert_retries, "nonce": without_nonces, "periodic": without_periodic_checks}
 
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "openclaw_web.settings"

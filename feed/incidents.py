@@ -24,6 +24,8 @@ _URGENCY = list(IncidentKind)
 
 
 def advice(incident: Incident) -> str:
+    if incident.advice:
+        return incident.advice
     if incident.reason == Reason.WITHHELD:
         return "Pass the answer on yourself, or tell the agent to use its message tool in this chat."
     if incident.kind == IncidentKind.DELIVERY_FAILED and incident.job_id:

@@ -1,5 +1,6 @@
 """Acts on deadlines that have passed: a silent turn or source, a missed job, a report that never came."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -21,6 +22,10 @@ from lifecycle.work import batches
 
 AT_ONCE = 200
 HEARTBEAT_EVERY = timedelta(seconds=1)
+# In a process that has kept running, a shorter gap only means that it was busy.
+AWAY_AFTER = timedelta(seconds=30)
+
+_has_patrolled = threading.Event()
 
 
 def patrol(now: datetime) -> None:
@@ -91,7 +96,9 @@ def _record_heartbeat(now: datetime) -> None:
     last = ServiceHeartbeat.objects.values_list("at", flat=True).first()
     if last and now - last > DEAF_AFTER:
         _excuse_our_absence(now)
-        _announce_our_return(last, now)
+        if now - last >= AWAY_AFTER or not _has_patrolled.is_set():
+            _announce_our_return(last, now)
+    _has_patrolled.set()
     if last is None or abs(now - last) >= HEARTBEAT_EVERY:
         with db.transaction("heartbeat"):
             if not ServiceHeartbeat.objects.update(at=now):
@@ -119,5 +126,6 @@ def _excuse_our_absence(now: datetime) -> None:
                 if turn.record.resume_by:
                     turn.record.resume_by = max(turn.record.resume_by, soon)
             Delivery.objects.filter(source=source, report_deadline__lt=soon).update(report_deadline=soon)
-            Delivery.objects.filter(source=source, late_at__lt=soon).update(late_at=soon)
+            # A message that has met no obstacle has only been waiting for us.
+            Delivery.objects.filter(source=source, late_at__lt=soon, reason="").update(late_at=soon)
             jobs.excuse_silence(ledger)

@@ -19,10 +19,11 @@ from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from feed.paging import newest
 from lifecycle.core.delivery import LOST
-from lifecycle.core.states import IncidentKind, Reason, Resolution, TurnState
+from lifecycle.core.states import IncidentKind, JobState, Reason, Resolution, TurnState
 from lifecycle.core.text import one_line
-from lifecycle.models import Incident, Turn
+from lifecycle.models import Incident, Job, JobRun, Turn
 from lifecycle.models.incidents import UNRESOLVED
+from lifecycle.models.jobs import latest_runs
 
 CAUSES_SHOWN = 20
 # Of a cause's members, a few are in view and some more are a click away. Its own page has them all.
@@ -178,6 +179,7 @@ def _members(
     turns = {turn.pk: turn for turn in [*(each.turn for each in incidents if each.turn), *cut_off]}
     turn_rows = {row.turn.pk: row for row in rows.turn_rows(list(turns.values()))}
     names = Names(incident.delivery for incident in incidents if incident.delivery)
+    runs = latest_runs([incident.job for incident in incidents if incident.job], 2)
 
     def of_turn(turn_id: int, detail: str = "", reply: marks.Mark | None = None) -> Member:
         row = turn_rows[turn_id]
@@ -196,7 +198,16 @@ def _members(
             of_incidents[incident.pk] = of_turn(incident.turn_id, incident.detail, reply)
         elif job:
             about = [f"{incident.occurrences:,} runs went wrong"] if incident.occurrences > 1 else []
-            of_incidents[incident.pk] = Member(f"The runs of {job.name}", jobs.link(job.pk), incident.detail, about)
+            title, url = _job_link(incident, job, runs[job.pk])
+            of_incidents[incident.pk] = Member(title, url, incident.detail, about)
     for turn in cut_off:
         of_sources[turn.source_id].append(of_turn(turn.pk))
     return of_incidents, of_sources
+
+
+def _job_link(incident: Incident, job: Job, latest: list[JobRun]) -> tuple[str, str]:
+    """The title and the address of the run that failed, or else of its job."""
+    failed = next((run for run in latest if run.state == JobState.FAILED), None)
+    if failed and incident.kind == IncidentKind.JOB_FAILED and not incident.resolved_at:
+        return "Open the run", reverse("run", args=[job.pk, failed.pk])
+    return "Open the job", jobs.link(job.pk)

@@ -33,6 +33,7 @@ def open_incident(
     headline: str,
     detail: str = "",
     *,
+    advice: str = "",
     cause: str = "",
     reason: str = "",
     occurrences: int | None = None,
@@ -53,7 +54,7 @@ def open_incident(
     if delivery:
         ledger.save_deliveries()
         delivery.has_incidents = True
-    values = {"headline": headline, "detail": one_line(detail, 300), "cause": cause, "reason": reason}
+    values = {"headline": headline, "detail": one_line(detail, 300), "advice": advice, "cause": cause, "reason": reason}
     rows = {"turn": turn, "delivery": delivery, "job": job}
     first = {"source_id": ledger.source_id, "opened_at": since or ledger.now, "occurrences": occurrences or 1}
     incident, is_new = Incident.objects.get_or_create(

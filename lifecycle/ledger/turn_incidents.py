@@ -90,10 +90,18 @@ def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> N
         ledger.facts.load_for_display([turn])
         detail = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
         headline, cause = wording.headline(turn.state, turn.reason), _cause(ledger, turn, kind)
-        if turn.reason == Reason.LOOPING:
-            headline += f" {_how_to_stop(turn)}"
+        advice = _how_to_stop(turn) if turn.reason == Reason.LOOPING else ""
         incidents.open_incident(
-            ledger, kind, _subject(turn), headline, detail, cause=cause, reason=turn.reason, occurrences=1, turn=turn
+            ledger,
+            kind,
+            _subject(turn),
+            headline,
+            detail,
+            advice=advice,
+            cause=cause,
+            reason=turn.reason,
+            occurrences=1,
+            turn=turn,
         )
 
 

@@ -21,6 +21,7 @@ class Incident(models.Model):
     reason = models.CharField(max_length=20, blank=True)  # a turn's `Reason`, or a delivery's kind
     headline = models.TextField()  # safe to show outside the chat
     detail = models.TextField(blank=True)  # may quote the chat of its turn or its delivery
+    advice = models.TextField(blank=True)  # what to do, where its kind does not say enough
     occurrences = models.PositiveIntegerField(default=1)  # for a job, the runs in a row that went wrong
     source = models.ForeignKey(Source, models.PROTECT, null=True, blank=True, db_index=False)
     turn = models.ForeignKey(Turn, models.CASCADE, null=True, blank=True, related_name="incidents")
@@ -47,7 +48,8 @@ class Incident(models.Model):
 
     @property
     def text(self) -> str:
-        return f"{self.headline.removesuffix('.')}: {self.detail}" if self.detail else self.headline
+        text = f"{self.headline.removesuffix('.')}: {self.detail}" if self.detail else self.headline
+        return f"{text.removesuffix('.')}. {self.advice}" if self.advice else text
 
     @property
     def state(self) -> IncidentState:

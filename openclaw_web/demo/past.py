@@ -35,8 +35,8 @@ def write(source: int, now: datetime, dice: random.Random) -> None:
 
 
 def _handle_old_incidents(now: datetime) -> None:
-    """As a team would have, within the hour. The last two days' are left for the visitor."""
-    for pk, opened_at in incidents.unresolved(opened_at__lt=now - timedelta(days=2), job=None).values_list(
+    """As a team would have, within the hour. The latest are left for the visitor."""
+    for pk, opened_at in incidents.unresolved(opened_at__lt=now - timedelta(hours=12), job=None).values_list(
         "pk", "opened_at"
     ):
         incidents.mark_handled(incidents.unresolved(pk=pk), opened_at + timedelta(minutes=5 + pk % 50))

@@ -33,7 +33,8 @@ def begin() -> None:
     past.write(sample, now, dice)
     for minutes, name in enumerate(RECORDINGS):
         _replay(name, recorded, start=now - timedelta(minutes=6 - 2 * minutes))
-    past.record(sample, script.turn(stories.NOTES, "refused", now - timedelta(seconds=20), dice, pace=3, live=True))
+    moments_ago = clock.now() - timedelta(seconds=20)
+    past.record(sample, script.turn(stories.NOTES, "refused", moments_ago, dice, pace=3, live=True))
     _set_up()
     _spawn(lambda: _beat(sample, recorded))
     _spawn(lambda: _run_jobs(sample))

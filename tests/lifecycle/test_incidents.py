@@ -123,6 +123,14 @@ def test_an_outage_across_chats_has_one_cause_and_ends_by_itself(world):
     assert story() == [("delivery.delayed", "recovered")] * 3
 
 
+def test_our_restart_does_not_hide_an_outage(world):
+    turn = world.ask()
+    world.discord.faults.append(Fault(turn.channel, 503, times=1e9))
+    turn.answer()
+    world.be_down_for(40)
+    assert story() == [("delivery.delayed", "")]
+
+
 def test_a_dead_source_speaks_for_its_turns_and_jobs_until_it_is_back(world):
     world.ask(), world.ask()
     world.send(BEAT, JOB)
@@ -207,6 +215,7 @@ def test_retention_keeps_an_unhandled_incident_but_not_what_it_quoted(world):
 
 
 def test_the_feed_says_once_how_long_we_were_away(world):
+    world.be_down_for(5)  # too busy to patrol
     world.be_down_for(7200)
     world.wait(5)
     assert [item.headline for item in Activity.objects.all()] == ["openclaw-web is back after 2h away"]

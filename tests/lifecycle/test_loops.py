@@ -139,7 +139,8 @@ def test_the_asker_is_told_until_the_agent_moves_on(world, subagent):
     world.wait(2)
     assert (world.state(turn), turn.reactions()) == (("timeout", "looping"), ["⚠️"])
     assert "keeps repeating the same step and may be stuck.\nRepeating: List the archive" in turn.shown()[0]
-    assert "sends a bare /stop in that chat: Repeating: List the archive" in Incident.objects.get(resolved_at=None).text
+    text = Incident.objects.get(resolved_at=None).text
+    assert "Repeating: List the archive. To stop the run" in text and "sends a bare /stop" in text
     assert "hunter2" not in world.row(turn).record_json
     turn.tool(args={"path": "notes.txt"}, subagent=subagent)
     world.wait(2)

@@ -15,10 +15,14 @@ class Phone:
 
     def __init__(self):
         self.received, self.status, self.headers = [], 200, {}
+        self.refusals = 0  # how many of the next posts get a 503
         self.port = background.serve(self._take)
         self.url = f"json://127.0.0.1:{self.port}/s3cret-path"
 
     async def _take(self, request):
+        if self.refusals:
+            self.refusals -= 1
+            return web.Response(status=503)
         if self.status == 200:
             self.received.append(json.loads(await request.read()))
         return web.json_response({}, status=self.status, headers=self.headers)

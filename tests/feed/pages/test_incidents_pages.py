@@ -109,3 +109,8 @@ def test_the_admin_site_sets_a_jobs_threshold(world, boss):
     world.send({"type": "job.finished", "job": "Backup", "ok": True})
     boss.post(f"/admin/lifecycle/job/{Job.objects.get().pk}/change/", {"alert_after": 3})
     assert re.search(r"Backup \S+ 3", boss.read("/admin/lifecycle/job/"))
+
+
+def test_a_failed_job_leads_to_its_run(world, boss):
+    world.send({"type": "job.finished", "job": "Backup", "ok": False, "summary": "The disk is full"})
+    assert "The disk is full" in boss.read(re.search(r'href="([^"]+/runs/\d+)">Open the run', boss.get("/").text)[1])
