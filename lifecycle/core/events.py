@@ -297,6 +297,7 @@ class TokensUsed(Schema):
     output_tokens: Tokens
     cache_read_tokens: Tokens = 0
     cache_write_tokens: Tokens = 0
+    calls: int = Field(1, ge=1, le=10**6, description="How many calls these tokens are the sum of.")
     cost: Dollars | None = Field(None, description="In dollars. Without it, the model's list price is used.")
 
     @model_validator(mode="after")

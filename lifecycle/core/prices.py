@@ -14,11 +14,12 @@ def cost_of(usage: TokensUsed, at: datetime) -> float | None:
         return usage.cost
     import genai_prices  # here, so that only an installation that reports usage pays for its memory
 
+    # A long prompt can have a higher rate, so a sum is priced as that many calls of the average size.
     tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
+        input_tokens=usage.input_tokens // usage.calls,
+        output_tokens=usage.output_tokens // usage.calls,
+        cache_read_tokens=usage.cache_read_tokens // usage.calls,
+        cache_write_tokens=usage.cache_write_tokens // usage.calls,
     )
     for provider, model in _readings(usage.provider.lower(), usage.model):
         try:
@@ -27,7 +28,7 @@ def cost_of(usage: TokensUsed, at: datetime) -> float | None:
             continue
         # The list also gives 0 for a model that is billed by the page, the minute or the seat.
         is_free = model.endswith(":free") or not (usage.input_tokens or usage.output_tokens)
-        return float(price.total_price) if price.total_price or is_free else None
+        return float(price.total_price * usage.calls) if price.total_price or is_free else None
     return None
 
 

@@ -1,4 +1,4 @@
-"""Where the OpenClaw plugin sends its records, and gets the note, the receipt and leave to drop an apology."""
+"""Where the OpenClaw plugin sends its records, and gets the answers that it waits for."""
 
 from datetime import timedelta
 from typing import Annotated, Any
@@ -21,9 +21,17 @@ from lifecycle.ledger.entrance import Ingested
 from lifecycle.models import Delivery, Turn
 from lifecycle.reach import UnknownParentError
 from lifecycle.sources.openclaw import intake
-from lifecycle.sources.openclaw.translate.translator import ApologyDue, NoteWanted, Question, ReceiptWanted
+from lifecycle.sources.openclaw.translate.translator import (
+    ApologyDue,
+    NoteWanted,
+    ProgressWanted,
+    Question,
+    ReceiptWanted,
+)
 from narration import platforms
+from narration.core.markup import escape
 from narration.progress.receipts import receipt_for
+from narration.progress.report import progress_in
 
 OFFER_SECONDS = 8  # the plugin reports at least every 5 while the model writes
 
@@ -63,6 +71,10 @@ def _answer(question: Question, ingested: Ingested) -> dict[str, str | bool | li
                 if ahead:
                     return {"offers": [_receipt(turn, settings, timedelta(seconds=n)) for n in range(OFFER_SECONDS)]}
                 return {"append": _receipt(turn, settings, timedelta(0))}
+        case ProgressWanted(chat, for_chat) if _may_use(chat, ingested):
+            text = progress_in(ingested.reach.token, chat).text
+            # OpenClaw posts it, so we cannot tell the platform to ping nobody.
+            return {"text": escape(text).replace("@", "@\u200b") if for_chat else text}
         case ApologyDue(chat) if _may_use(chat, ingested):
             return {"cancel": _has_been_made_good(source_id, chat)}
     return {}

@@ -23,6 +23,7 @@ SONNET = {"model": "claude-sonnet-4-5", "input_tokens": 1000, "cache_read_tokens
         ({"model": "proxy/anthropic/claude-sonnet-4-5"}, 0.00207),
         ({"cache_read_tokens": 0}, 0.0045),
         ({"cache_read_tokens": 0, "cache_write_tokens": 1000}, 0.00525),
+        ({"input_tokens": 1_000_000, "cache_read_tokens": 0, "output_tokens": 0, "calls": 10}, 3),
         ({"cost": 0.5}, 0.5),
         ({"cost": 0}, 0),
         ({"model": "our-own-model"}, None),

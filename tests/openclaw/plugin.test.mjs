@@ -30,6 +30,8 @@ async function load(url, gateway) {
     logger: { warn: (line) => gateway.logged.push(line), info() {} },
     on: (name, handler, options) => (hooks[name] = Object.assign(handler, options)),
     agent: { events: { registerAgentEventSubscription: ({ handle }) => (hooks.stream = handle) } },
+    registerCommand: (command) => (hooks.command = command.handler),
+    registerTool: (tool) => (hooks.tool = tool),
     registerService: (service) => (hooks.service = service),
   };
   (await import(`${PLUGIN}?copy=${copies++}`)).default.register(api);
@@ -349,4 +351,26 @@ test("the job list is sent when the scheduler starts", async (t) => {
   await gateway.hooks.cron_reconciled({ enabled: true }, { getCron: () => ({ list }) });
   const tz = Intl.DateTimeFormat().resolvedOptions().timeZone;
   assert.deepEqual((await gateway.sent())[0].jobs, [{ id: "j", name: "Digest", cron: "0 3 * * *", tz }]);
+});
+
+test("calls have one fingerprint if all their arguments agree", async (t) => {
+  const gateway = await start(t);
+  await gateway.begin();
+  for (const args of [{ path: "a", offset: 1 }, { offset: 1, path: "a" }, { path: "a", offset: 2 }, {}]) {
+    gateway.emit("tool", { phase: "start", name: "read", toolCallId: "c", args });
+  }
+  const calls = () => gateway.records.filter((record) => record.hook === "tool");
+  await until(() => calls().length === 4);
+  const [first, reordered, other, none] = calls().map((record) => record.fingerprint);
+  assert.deepEqual([first === reordered, first === other, none], [true, false, undefined]);
+});
+
+test("the progress tool sends none of the model's arguments, and nothing when incognito", async (t) => {
+  const gateway = await start(t);
+  gateway.answer = { text: "Busy." };
+  const call = async (sessionKey) => (await gateway.hooks.tool({ sessionKey }).execute("c", { channel: "2" })).content;
+  assert.match((await call("agent:main:dashboard:incognito-1"))[0].text, /^No progress report/);
+  assert.equal((await call(SESSION))[0].text, "Busy.");
+  const sent = gateway.records.filter((record) => record.hook === "progress_tool");
+  assert.deepEqual(sent.map(({ seq, at, ...rest }) => rest), [{ hook: "progress_tool", session: SESSION }]);
 });

@@ -4,6 +4,7 @@
 import { join } from "node:path";
 
 import { Link } from "./link.js";
+import { offerProgress } from "./progress.js";
 import * as records from "./records.js";
 
 const BACKLOG_FILE = "openclaw-web-backlog.jsonl";
@@ -59,13 +60,15 @@ function onAgentEvent(event) {
   if (run.hidden) return;
   if (stream === "lifecycle" && PHASES.has(data.phase)) {
     if (data.phase === "start") tellOfWork(run, records.lifecycle(event, run), { expendable: false });
-    else link.tell(records.lifecycle(event, run));
+    else link.tell(records.lifecycle(event, run, shared.approvals?.DEFAULT_EXEC_APPROVAL_TIMEOUT_MS));
     run.streaming = run.said = undefined;
   } else if (stream === "tool" && (data.phase === "start" || data.phase === "result")) {
     tellOfWork(run, records.tool(event));
     run.streaming = run.said = undefined;
   } else if (stream === "run_status" && data.phase === "retrying") {
     link.tell(records.retrying(event), { expendable: true });
+  } else if (stream === "usage") {
+    run.modelCalls = (run.modelCalls ?? 0) + 1;
   } else if (stream === "compaction") {
     link.tell(records.compaction(data.phase, { runId: event.runId, sessionKey: run.session }), { expendable: true });
   } else if (PULSES.has(stream)) {
@@ -93,6 +96,12 @@ function watchConversations(api, on) {
   // A compaction that comes before a run is in no run's stream.
   on("before_compaction", (_event, ctx) => link.tell(records.compaction("start", ctx), { expendable: true }));
   on("after_compaction", (_event, ctx) => link.tell(records.compaction("end", ctx), { expendable: true }));
+  on("llm_output", (event) => {
+    const run = runs.get(event.runId);
+    if (!run || !event.usage) return;
+    link.tell(records.usage(event, run.modelCalls));
+    run.modelCalls = undefined;
+  });
   on("session_end", (event) => link.tell(records.sessionEnded(event)));
   on("subagent_ended", (event) => isIncognito(event.targetSessionKey) || link.tell(records.childEnded(event)));
   on("subagent_spawned", (event, ctx) => {
@@ -161,6 +170,7 @@ function stayPresent(api) {
       clearTimeout(shared.leaving);
       link.backlog.open(join(stateDir, BACKLOG_FILE), api.logger);
       import("openclaw/plugin-sdk/plugin-runtime").then((sdk) => (shared.sdk = sdk), () => {});
+      import("openclaw/plugin-sdk/approval-runtime").then((sdk) => (shared.approvals = sdk), () => {});
       beat();
       timer = setInterval(beat, HEARTBEAT_SECONDS * 1000).unref();
       link.hold(listJobs);
@@ -193,6 +203,7 @@ export default {
     watchConversations(api, on);
     watchSends(on);
     watchJobs(on);
+    offerProgress(api, link, isIncognito);
     stayPresent(api);
   },
 };

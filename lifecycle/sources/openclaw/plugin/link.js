@@ -58,7 +58,7 @@ export class Link {
   }
 
   /** Queue a record and wait for the service's answer to it: undefined if there is none, or none in time. */
-  ask(record, options) {
+  ask(record, { patience = PATIENCE_MS, ...options } = {}) {
     return new Promise((settle) => {
       this.tell(record, { ...options, settle });
       // After one late answer, nothing waits until the service has caught up.
@@ -67,7 +67,7 @@ export class Link {
       later(() => {
         this.#late = seq;
         settle();
-      }, PATIENCE_MS);
+      }, patience);
     });
   }
 

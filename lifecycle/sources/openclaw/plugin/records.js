@@ -78,11 +78,14 @@ export const prompt = (event, ctx) => ({
   fingerprint: fingerprint(event.prompt),
 });
 
-export const lifecycle = ({ runId, data }, run) => ({
+export const lifecycle = ({ runId, data }, run, approvalMs) => ({
   hook: "lifecycle",
   run: runId,
   session: run.session,
   phase: data.phase,
+  call: data.toolCallId,
+  // The event has no expiry, and OpenClaw allows every command's approval the same time.
+  expires_ms: data.phase === "waiting-approval" ? approvalMs : undefined,
   aborted: data.aborted,
   yielded: data.yielded,
   stop_reason: data.stopReason,
@@ -122,6 +125,31 @@ export const tool = ({ runId, data }) => ({
   denied: wasDenied(data),
   exit_code: Number.isInteger(data.result?.details?.exitCode) ? data.result.details.exitCode : undefined,
 });
+
+/** The sum of one attempt's model calls. `input` is without the cached tokens. */
+export const usage = ({ runId, provider, model, usage }, calls) => ({
+  hook: "usage",
+  run: runId,
+  provider,
+  model,
+  calls,
+  input: usage.input,
+  output: usage.output,
+  cache_read: usage.cacheRead,
+  cache_write: usage.cacheWrite,
+  cost: usage.cost?.total,
+});
+
+export const progressCommand = (ctx) => ({
+  hook: "progress_command",
+  platform: ctx.channel,
+  account: ctx.accountId,
+  to: ctx.to,
+  origin: ctx.from,
+  thread: ctx.messageThreadId,
+});
+
+export const progressTool = (session) => ({ hook: "progress_tool", session });
 
 export const pulse = ({ runId, stream }) => ({ hook: "pulse", run: runId, stream });
 
@@ -205,5 +233,6 @@ export const jobChanged = (event) => ({
   // The summary of a job that runs a command is that command's output.
   summary: event.job?.payload?.kind === "agentTurn" ? cut(event.summary, 4000) : undefined,
   delivery: event.deliveryStatus,
+  delivery_error: cut(event.deliveryError, 4000),
   suppressed: Boolean(event.deliverySuppressionReason),
 });

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lifecycle.sources.openclaw.translate import jobs, records, requests, runs, sends
+from lifecycle.sources.openclaw.translate import jobs, progress, records, requests, runs, sends
 from lifecycle.sources.openclaw.translate.memory import Gateway, Memory
 from lifecycle.sources.openclaw.translate.translator import Translator
 
@@ -41,6 +41,9 @@ _HANDLERS: dict[str, Callable[[Translator, Any], None]] = {
     "session_ended": requests.end_session,
     "lifecycle": runs.lifecycle,
     "tool": runs.tool,
+    "usage": runs.usage,
+    "progress_command": progress.command,
+    "progress_tool": progress.tool,
     "pulse": runs.pulse,
     "retrying": runs.retrying,
     "compaction": runs.compaction,

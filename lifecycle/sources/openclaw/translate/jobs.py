@@ -114,6 +114,7 @@ def _finish(translator: Translator, record: records.JobChanged) -> None:
         ok=ok,
         summary=skipped or (record.summary if ok else record.error or record.summary),
         delivery=delivery,
+        delivery_error=record.delivery_error if delivery == "failed" else "",
         message=proof[-1].message if proof and delivery == "delivered" else "",
     )
 

@@ -40,11 +40,12 @@ class Session(BaseModel):
     requests: list[Request] = []
     reassured: int = 0  # when its queued turns last got a sign of life
     queue: str = ""  # set with /queue, in place of the configured mode
-    run: str = ""  # the newest that worked on a turn
     compacting: bool = False  # between two runs
+    run: str = ""  # the newest that worked on a turn or a job
     killed: str = ""  # the run that a restart cut short, until it is resumed
     # For a sub-agent's session:
     owner: str = ""  # the run that spawned it
+    job: str = ""  # in place of `owner`, if a job spawned it
     finished: bool = False
 
 
@@ -56,6 +57,7 @@ class Spawn(BaseModel):
 class Run(BaseModel):
     session: str = ""
     turn: str = ""  # empty for a heartbeat, a job, chatter or a private command
+    job: str = ""
     subagent: str = ""
     chat: Chat | None = None
     alias: str = ""  # the platform's own id for a direct chat

@@ -70,6 +70,8 @@ class Lifecycle(OfRun):
     hook: Literal["lifecycle"]
     session: Name
     phase: str
+    call: str = ""  # the one that needs approval
+    expires_ms: Annotated[int, Field(ge=0, le=10**10)] = 0
     aborted: bool = False
     yielded: bool = False
     stop_reason: str = ""
@@ -89,6 +91,28 @@ class Tool(OfRun):
     failed: bool = False
     denied: bool = False
     exit_code: int = 0
+
+
+class Usage(OfRun):
+    hook: Literal["usage"]
+    provider: str = ""
+    model: str
+    calls: int = 1
+    input: int = 0  # without the cached tokens
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float = 0  # also 0 for a model that OpenClaw has no price for
+
+
+class ProgressCommand(InChat):
+    hook: Literal["progress_command"]
+    origin: Name = ""
+
+
+class ProgressTool(Base):
+    hook: Literal["progress_tool"]
+    session: Name = ""
 
 
 class Pulse(OfRun):
@@ -179,6 +203,7 @@ class JobChanged(Base):
     error: str = ""
     summary: str = ""
     delivery: str = ""
+    delivery_error: str = ""
     suppressed: bool = False
 
 
@@ -198,5 +223,6 @@ class Stopping(Base):
 Record = (
     Received | Prompt | Lifecycle | Tool | Pulse | Retrying | Compaction | Payload | Sending | Sent | Spawned
     | ChildEnded | SessionEnded | Jobs | JobChanged | Heartbeat | Stopping | Pairing
+    | Usage | ProgressCommand | ProgressTool
 )  # fmt: skip
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="hook")])

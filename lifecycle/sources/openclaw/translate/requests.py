@@ -8,7 +8,7 @@ import re
 
 from lifecycle.core.events import DIRECT
 from lifecycle.core.redaction import redact
-from lifecycle.sources.openclaw.translate import records
+from lifecycle.sources.openclaw.translate import job_runs, records
 from lifecycle.sources.openclaw.translate.addresses import agent_of, shares_runs, where_answered
 from lifecycle.sources.openclaw.translate.memory import Gateway, Request, Run, Session
 from lifecycle.sources.openclaw.translate.translator import NoteWanted, Translator, moment, short
@@ -175,6 +175,8 @@ def _begin(translator: Translator, record: records.Prompt, run: Run) -> None:
         if request.standing in ("command", "overheard"):
             _open(translator, record.session, request, request.text)
         run.turn = request.turn
+    elif job_runs.job_of(record.session, session):
+        job_runs.begin(record.session, session, record.run, run)
     elif session.owner:
         run.turn, run.subagent, session.run = translator.run(session.owner).turn, short(record.session), record.run
         return

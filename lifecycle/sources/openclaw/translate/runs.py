@@ -2,9 +2,9 @@
 
 from lifecycle.core.redaction import redact
 from lifecycle.core.text import is_silence
-from lifecycle.sources.openclaw.translate import records, requests
+from lifecycle.sources.openclaw.translate import job_runs, records, requests
 from lifecycle.sources.openclaw.translate.memory import Run, Spawn
-from lifecycle.sources.openclaw.translate.translator import ReceiptWanted, Translator, digest, short
+from lifecycle.sources.openclaw.translate.translator import ReceiptWanted, Translator, digest, moment, short
 
 # A final that is going to be sent reaches the sending hook in about 60 ms. One that is withheld never does.
 WITHHELD_AFTER = 5
@@ -16,12 +16,17 @@ def lifecycle(translator: Translator, record: records.Lifecycle) -> None:
     run = translator.run(record.run)
     if not run.session and record.phase in ("start", "error") and not record.aborted:
         requests.begin_unprompted(translator, record, run)
+    if run.job and run.subagent and record.phase in ("end", "error") and not record.yielded:
+        ok = _outcome(record) == "ok"
+        job_runs.finish_child(translator, run.session, ok=ok, summary=record.error or record.text)
     if not run.turn:
         return
     if record.phase in ("end", "error"):
         _end(translator, record, run)
     elif record.phase == "waiting-approval":
-        translator.emit("waiting", turn=run.turn, on="approval", subagent=run.subagent)
+        call = digest(record.run + record.call) if record.call else ""
+        expiry = moment(translator.at + record.expires_ms) if record.expires_ms else None
+        translator.emit("waiting", turn=run.turn, on="approval", subagent=run.subagent, call=call, expires_at=expiry)
     elif record.phase == "approval-resolved":
         translator.emit("wait.ended", turn=run.turn, subagent=run.subagent)
     elif run.outcome == "error" and not run.subagent:
@@ -33,6 +38,8 @@ def lifecycle(translator: Translator, record: records.Lifecycle) -> None:
 
 def tool(translator: Translator, record: records.Tool) -> None:
     run, call = translator.run(record.run), digest(record.run + record.call)
+    if run.job and record.name != _WRAPPER:
+        _job_tool(translator, record, run, call)
     if not run.turn or record.name == _WRAPPER:
         _offer_receipt(translator, run)
         return
@@ -42,8 +49,7 @@ def tool(translator: Translator, record: records.Tool) -> None:
         fingerprint = record.fingerprint or (call if record.args else "")
         started = {"call": call, "name": record.name, "args": record.args, "fingerprint": fingerprint}
         translator.emit("tool.started", turn=run.turn, subagent=run.subagent, **started)
-        if record.name == "sessions_spawn":
-            run.spawns[call] = Spawn(**{name: redact(record.args.get(name, "")) for name in ("label", "task")})
+        _note_spawn(record, run, call)
     else:
         error = _tool_error(record)
         translator.emit("tool.finished", turn=run.turn, call=call, ok=not error, error=error, denied=record.denied)
@@ -52,6 +58,26 @@ def tool(translator: Translator, record: records.Tool) -> None:
             run.spawns.pop(call, None)
         _offer_receipt(translator, run)
     requests.keep_queue_alive(translator, run)
+
+
+def usage(translator: Translator, record: records.Usage) -> None:
+    run = translator.run(record.run)
+    input_tokens = record.input + record.cache_read + record.cache_write
+    if (run.turn or run.job) and (input_tokens or record.output):
+        translator.emit(
+            "usage",
+            turn=run.turn,
+            job=run.job,
+            subagent=run.subagent,
+            provider=record.provider,
+            model=record.model,
+            calls=record.calls,
+            input_tokens=input_tokens,
+            output_tokens=record.output,
+            cache_read_tokens=record.cache_read,
+            cache_write_tokens=record.cache_write,
+            cost=record.cost if record.cost > 0 else None,
+        )
 
 
 def pulse(translator: Translator, record: records.Pulse) -> None:
@@ -90,12 +116,16 @@ def compaction(translator: Translator, record: records.Compaction) -> None:
 
 def spawned(translator: Translator, record: records.Spawned) -> None:
     """Open a sub-agent. The hook has only its label, by which its task is found among the spawning calls."""
-    owner = translator.session(record.session).run
+    session = translator.session(record.session)
+    owner, is_job = session.run, bool(job_runs.job_of(record.session, session))
     run = translator.run(owner)
-    if not run.turn or run.outcome:
+    if not is_job and (not run.turn or run.outcome):
         return
     call = next((call for call, spawn in run.spawns.items() if spawn.label == record.label), next(iter(run.spawns), ""))
     task = run.spawns.pop(call, Spawn()).task or record.label or "(no task given)"
+    if is_job:
+        job_runs.spawned(translator, record.session, record.child, task)
+        return
     child = translator.session(record.child)
     child.owner, child.finished = owner, False
     translator.emit("subagent.spawned", turn=run.turn, subagent=short(record.child), task=task, parent=run.subagent)
@@ -104,6 +134,7 @@ def spawned(translator: Translator, record: records.Spawned) -> None:
 def child_ended(translator: Translator, record: records.ChildEnded) -> None:
     """End a sub-agent whose run never did. Otherwise this hook only repeats the run's end, seconds later."""
     _finish_child(translator, record.session, ok=record.outcome == "ok", summary=record.error or record.outcome)
+    job_runs.finish_child(translator, record.session, ok=record.outcome == "ok", summary=record.error or record.outcome)
     owner_key = translator.session(record.session).owner
     owner = translator.run(owner_key)
     is_waiting = (
@@ -111,6 +142,21 @@ def child_ended(translator: Translator, record: records.ChildEnded) -> None:
     )
     if is_waiting and record.outcome in ("killed", "reset", "deleted"):
         translator.emit("turn.finished", turn=owner.turn, outcome="cancelled")  # nothing will wake the parent
+
+
+def _job_tool(translator: Translator, record: records.Tool, run: Run, call: str) -> None:
+    if record.phase == "start":
+        step = {"step": call, "name": record.name, "args": record.args, "subagent": run.subagent}
+        translator.emit("job.step.started", job=run.job, **step)
+        _note_spawn(record, run, call)
+    else:
+        error = _tool_error(record)
+        translator.emit("job.step.finished", job=run.job, step=call, ok=not error, detail=error)
+
+
+def _note_spawn(record: records.Tool, run: Run, call: str) -> None:
+    if record.name == "sessions_spawn":
+        run.spawns[call] = Spawn(**{name: redact(record.args.get(name, "")) for name in ("label", "task")})
 
 
 def _tool_error(record: records.Tool) -> str:

@@ -34,7 +34,13 @@ class ApologyDue:
     chat: Chat
 
 
-Question = NoteWanted | ReceiptWanted | ApologyDue
+@dataclass(frozen=True, slots=True)
+class ProgressWanted:
+    chat: Chat
+    for_chat: bool  # it will be posted as Markdown, and not read by the model
+
+
+Question = NoteWanted | ReceiptWanted | ApologyDue | ProgressWanted
 
 
 class Translator:
