@@ -79,7 +79,7 @@ def test_connect_twice_then_disconnect_leaves_the_file_as_it_was(path, original)
     assert "ocw_" not in shown and path.stat().st_mode & 0o777 == 0o600 and faults() == []
     assert "Nothing needs to change" in run("connect") and path.read_text() == connected
     run("connect", "--url", "http://127.0.0.1:9000")
-    assert path.read_text().count("/hooks") == path.read_text().count(":9000") >= len(HOOKS)
+    assert path.read_text().count("/claude-code/") == path.read_text().count(":9000") >= len(HOOKS)
     run("disconnect")
     assert (path.read_bytes() if path.exists() else None) == original
     assert not original or path.stat().st_mode & 0o777 == 0o644
@@ -220,3 +220,25 @@ def test_under_sudo_the_file_stays_its_owners(path):
     for command in ("connect", "disconnect"):
         run(command)
         assert (path.stat().st_uid, path.stat().st_gid) == (1234, 1234)
+
+
+def test_the_log_is_sent_to_us_until_disconnect(path):
+    path.write_text(json.dumps(THEIRS))
+    assert "OpenTelemetry log" in run("connect")
+    env = json.loads(path.read_bytes())["env"]
+    assert env["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"].endswith("/api/v1/claude-code/logs")
+    edit(path, env=env | {"OTEL_METRICS_EXPORTER": "otlp"})
+    run("disconnect")
+    kept = {"A": "é", "OTEL_METRICS_EXPORTER": "otlp", "CLAUDE_CODE_ENABLE_TELEMETRY": "1"}
+    assert json.loads(path.read_bytes())["env"] == kept
+
+
+@pytest.mark.parametrize("in_shell", [False, True])
+@pytest.mark.parametrize("name", ["OTEL_LOGS_EXPORTER", "CLAUDE_CODE_ENABLE_TELEMETRY"])
+def test_a_users_own_telemetry_is_left_alone(path, monkeypatch, name, in_shell):
+    env = {} if in_shell else {name: "0"}
+    if in_shell:
+        monkeypatch.setenv(name, "0")
+    path.write_text(json.dumps({"env": env}))
+    assert "no tokens or cost" in run("connect")
+    assert json.loads(path.read_bytes())["env"] == env

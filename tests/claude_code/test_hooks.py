@@ -163,3 +163,33 @@ def test_minutes_of_thinking_or_compaction_are_no_stall(world):
     assert [*Turn.objects.values_list("reason", "tool_calls")] == [("compaction", 0)]
     play(world, [hook("PostCompact")])
     assert states() == ["processing"]
+
+
+def log(*records):
+    def attributes(fields):
+        kinds = {str: "stringValue", int: "intValue", float: "doubleValue"}
+        return [{"key": name, "value": {kinds[type(value)]: value}} for name, value in fields.items()]
+
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"attributes": attributes(each)} for each in records]}]}]}
+
+
+def api_request(sequence, **fields):
+    event = {"event.name": "api_request", "event.timestamp": "2026-03-01T10:00:00Z", "event.sequence": sequence}
+    used = {"input_tokens": 10, "cache_read_tokens": 80, "cache_creation_tokens": 10, "output_tokens": 5}
+    return {"session.id": "s", "prompt.id": "p", "model": "opus", "cost_usd": 0.25, **event, **used, **fields}
+
+
+def test_the_log_gives_each_turn_its_usage_even_after_the_next_prompt(world):
+    play(world, [hook("UserPromptSubmit", prompt="One"), hook("SubagentStart", agent_id="a", agent_type="Explore")])
+    play(world, [hook("Stop"), hook("UserPromptSubmit", prompt="Two", prompt_id="q")])
+    records = [api_request(1), api_request(2, agent_id="a", **{"prompt.id": "q"}), {"event.name": "user_prompt"}]
+    records.append(api_request(3, **{"prompt.id": "never heard of"}))
+    for _ in range(2):
+        assert world.ingest.post("/claude-code/logs", json=log(*records)).status_code == 200
+    assert list(Turn.objects.order_by("pk").values_list("input_tokens", "cost")) == [(200, 0.5), (0, None)]
+
+
+@pytest.mark.parametrize("body", [{"resourceLogs": 1}, log(api_request(1, output_tokens=-1))])
+def test_a_log_that_makes_no_sense_is_refused(world, body):
+    play(world, [hook("UserPromptSubmit", prompt="One")])
+    assert world.ingest.post("/claude-code/logs", json=body).status_code == 400

@@ -54,6 +54,8 @@ def test_the_real_cli_shows_on_the_dashboard(product, tmp_path, case, state, cal
     sandbox.connect(product)
     sandbox.prompt(text := f"Check the notes [case:{case}]")
     assert eventually(lambda: newest(product) == (text, state, calls)), newest(product)
+    if case == "tools":  # the model is called for each tool and for the answer, and writes one token each time
+        assert eventually(lambda: product.get("/turns")["results"][0]["usage"]["output_tokens"] == 3)
 
 
 @pytest.mark.parametrize("deny", [["Read(./notes.txt)"], []])

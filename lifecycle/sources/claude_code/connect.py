@@ -10,7 +10,7 @@ from lifecycle.core.text import duration
 from lifecycle.findings import Finding
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan
-from lifecycle.sources.claude_code import settings_file, versions
+from lifecycle.sources.claude_code import settings_file, telemetry, versions
 from lifecycle.sources.claude_code.settings_file import ALLOWED_URLS, ROUTE, Settings
 from lifecycle.sources.claude_code.translation import AGENT
 from lifecycle.sources.claude_code.versions import HTTP_HOOKS_SINCE, Installation
@@ -41,9 +41,12 @@ def plan_connect(url: str) -> Plan:
         changes.append(f"Create an ingest token for the source {AGENT}")
     if unknown := [name for name in hooks if name not in claude.events]:
         changes.append(f"Remove the hooks that {_does_not_know(claude)}: {', '.join(unknown)}")
-    if (wanted := settings_file.with_hooks(settings, url, secret, claude.events)) != settings:
+    usage = telemetry.may_add(settings)
+    if (wanted := settings_file.with_hooks(settings, url, secret, claude.events, usage=usage)) != settings:
         verb = "Renew the" if hooks else "Add"
         changes.append(f"{verb} HTTP hooks in {path}, which post to {url}: {', '.join(claude.events)}")
+    if usage and not telemetry.ours(settings):
+        changes.append("Send its OpenTelemetry log there too, for tokens and cost, with five variables under env")
     if not settings_file.allows(settings, url):
         changes.append(f"Add that address to {ALLOWED_URLS}")
 
@@ -55,6 +58,10 @@ def plan_connect(url: str) -> Plan:
             new_token.save()
 
     notes = [*_left_out(claude), *(f"{fault.detail} {fault.fix}" for fault in _switched_off(path, settings))]
+    if not usage:
+        notes.append(
+            "You have OpenTelemetry settings of your own. They are kept, so turns will show no tokens or cost."
+        )
     if not changes:
         return Plan([], apply, notes)
     return Plan(changes, apply, [*NOTES, *notes], ["Start a Claude Code session: its turns show on the dashboard."])

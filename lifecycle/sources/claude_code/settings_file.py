@@ -14,6 +14,7 @@ from typing import Any
 
 from lifecycle import environment
 from lifecycle.sources import ConnectError
+from lifecycle.sources.claude_code import telemetry
 from lifecycle.sources.claude_code.translation import HOOKS
 
 ROUTE = "/api/v1/claude-code/hooks"
@@ -57,15 +58,19 @@ def allows(settings: Settings, url: str) -> bool:
     return not isinstance(patterns, list) or any(url == p or fnmatchcase(url, str(p)) for p in patterns)
 
 
-def with_hooks(settings: Settings, url: str, secret: str, names: Collection[str]) -> Settings:
-    """The settings with our hook for each of the named events, and for no other."""
+def with_hooks(settings: Settings, url: str, secret: str, names: Collection[str], *, usage: bool) -> Settings:
+    """The settings with our hook for each of the named events and for no other, and if `usage` with our telemetry."""
     hook = {"type": "http", "url": url, "timeout": TIMEOUT_SECONDS, "headers": {"Authorization": f"Bearer {secret}"}}
-    if our_hooks(settings) == dict.fromkeys(names, hook) and allows(settings, url):
+    variables = telemetry.variables(url.removesuffix(ROUTE), secret) if usage else {}
+    is_current = our_hooks(settings) == dict.fromkeys(names, hook) and telemetry.ours(settings) == variables
+    if is_current and allows(settings, url):
         return settings
     changed = without_hooks(settings)
     events = changed["hooks"] = changed.get("hooks") or {}
     for name in names:
         events.setdefault(name, []).append({"hooks": [hook]})
+    if variables:
+        changed["env"] = {**(changed.get("env") or {}), **variables}
     if not allows(changed, url):
         changed[ALLOWED_URLS].append(url)
     return changed
@@ -73,6 +78,7 @@ def with_hooks(settings: Settings, url: str, secret: str, names: Collection[str]
 
 def without_hooks(settings: Settings) -> Settings:
     changed = copy.deepcopy(settings)
+    telemetry.remove(changed)
     events = changed.get("hooks") or {}
     for name in our_hooks(settings):
         for group in [group for group in events[name] if any(map(_is_ours, _hooks(group)))]:
@@ -99,8 +105,8 @@ def write(path: Path, settings: Settings) -> None:
 
 def restore(path: Path, url: str, secret: str) -> None:
     current, original = read(path), _original(path)
-    cleaned = without_hooks(current)
-    if original.exists() and current == with_hooks(read(original), url, secret, our_hooks(current)):
+    cleaned, usage = without_hooks(current), bool(telemetry.ours(current))
+    if original.exists() and current == with_hooks(read(original), url, secret, our_hooks(current), usage=usage):
         _replace(path, original.read_bytes(), original.stat().st_mode)
     elif cleaned or original.exists():
         _replace(path, _as_written(path, cleaned), path.stat().st_mode)

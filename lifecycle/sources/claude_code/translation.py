@@ -29,6 +29,7 @@ HOOKS = (
 )
 LONGEST_TEXT = 20_000
 CHILDREN_REMEMBERED = 100
+PROMPTS_REMEMBERED = 20
 UNHEARD = "(The prompt came before openclaw-web was listening.)"
 
 _LAUNCHERS = {"Agent", "Task"}
@@ -78,6 +79,7 @@ class Child(BaseModel):
 class Session(BaseModel):
     turn: str = ""  # the main agent's latest
     prompt: str = ""
+    turns: list[tuple[str, str]] = []  # each prompt with its turn, since usage can come after the next prompt
     busy: bool = False
     typed_ahead: str = ""  # if the turn ends before reading it, it starts the next without a hook
     asking: dict[str, str] = {}  # who waits for a person ("" is the main agent), and in which turn
@@ -134,6 +136,8 @@ class _Translator:
         if hook.agent_id and not self.speaker:
             # An unannounced agent's work counts as the main agent's, but it does not answer that one's question.
             self.emit("waiting", session.asking.get("", ""), on="approval")
+        if session.prompt and session.turn and session.prompt not in dict(session.turns):
+            session.turns = [*session.turns, (session.prompt, session.turn)][-PROMPTS_REMEMBERED:]
         return self.events
 
     @property

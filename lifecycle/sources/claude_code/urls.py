@@ -1,4 +1,4 @@
-"""Where Claude Code posts its hooks."""
+"""Where Claude Code posts its hooks and its log."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +14,7 @@ from lifecycle.api.errors import Problem
 from lifecycle.api.parsing import JSONParser, body_of
 from lifecycle.core.events import Event
 from lifecycle.ledger.entrance import States, ingest
+from lifecycle.sources.claude_code import usage
 from lifecycle.sources.claude_code.translation import HOOKS, Hook, Session, translate
 
 
@@ -35,12 +36,32 @@ class HooksView(APIView):
         return Response({})
 
 
+class LogsView(APIView):
+    permission_classes = (Ingests,)
+
+    @extend_schema(request=usage.ClaudeCodeLog, responses={200: dict, 400: Problem, 413: Problem}, tags=["events"])
+    def post(self, request: Request) -> Response:
+        """For Claude Code's OpenTelemetry log alone. Only the tokens and cost of its model calls are kept."""
+        if calls := list(usage.ClaudeCodeLog.model_validate(body_of(request)).api_requests()):
+            ingest(token_of(request), partial(_usage, calls))
+        return Response({})
+
+
+def _key(session_id: str) -> str:
+    return f"claude-code {session_id}"
+
+
+def _usage(calls: list[usage.ApiRequest], states: States) -> Sequence[Event]:
+    sessions = {name: Session.model_validate(states.get(_key(name)) or {}) for name in {call.session for call in calls}}
+    return [event for call in calls if (event := usage.translate(call, sessions[call.session]))]
+
+
 def _translate(hook: Hook, states: States) -> Sequence[Event]:
-    key = f"claude-code {hook.session_id}"
+    key = _key(hook.session_id)
     session = Session.model_validate(states.get(key) or {})
     events = translate(hook, session)
     states.update({key: session.model_dump(exclude_defaults=True)})
     return events
 
 
-urlpatterns = [path("hooks", HooksView.as_view())]
+urlpatterns = [path("hooks", HooksView.as_view()), path("logs", LogsView.as_view())]
