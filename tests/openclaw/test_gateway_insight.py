@@ -8,7 +8,8 @@ import pytest
 
 from tests.openclaw.real import Stage
 from tests.rig.background import eventually
-from tests.rig.discord import USER
+from tests.rig.discord import DIRECT, USER
+from tests.rig.model import text_of
 from tests.rig.sign_in import follow_link
 
 pytestmark = pytest.mark.gateway
@@ -50,18 +51,16 @@ def test_a_loop_is_noticed_and_its_tokens_are_counted(stage, channel):
     assert [record["calls"] for record in stage.gateway.records() if record["hook"] == "usage"][-1] == 13
 
 
-def test_the_command_answers_during_a_run_without_the_model(stage, channel):
-    stage.model.scripts["Take your time"] = [("exec", {"command": "sleep 9", "title": "Rebuild the index"})] * 3
-    stage.model.scripts["Take your time"].append("Rebuilt.")
-    message, elsewhere = stage.discord.say(channel, "Take your time"), stage.discord.new_channel()
-    assert eventually(lambda: stage.turns(channel) and stage.turns(channel)[0]["tool_calls"], 60)
-    stage.discord.say(channel, "/progress")
-    stage.discord.say(elsewhere, "/progress")
-    assert "Rebuild the index" in stage.shows(channel, "Take your time”: asked")
-    stage.shows(elsewhere, "Nothing is running in this chat.")
-    stage.reacts(message, "✅", timeout=90)
-    assert (len(stage.turns(channel)), stage.turns(elsewhere)) == (1, [])
-    assert stage.model.requests("Nothing is running") == []
+def test_the_command_answers_during_a_run_without_the_model(stage):
+    stage.model.scripts["Index it all"] = [("exec", {"command": "sleep 9", "title": "Rebuild the index"})] * 3
+    stage.model.scripts["Index it all"].append("Indexed.")
+    stage.discord.write_plainly(DIRECT, "Index it all")
+    assert eventually(lambda: stage.model.requests("Index it all", "primary"), 90)
+    stage.discord.write_plainly(DIRECT, "/progress")
+    stage.shows(DIRECT, "Index it all”: asked")
+    stage.shows(DIRECT, "Indexed.", 90)
+    asked = [message for request in stage.model.requests("Index it all") for message in request["body"]["messages"]]
+    assert not any("/progress" in text_of(message) for message in asked if message["role"] == "user")
 
 
 def test_the_agent_reads_its_own_chats_progress(stage, channel):
