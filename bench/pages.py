@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 from websockets.sync.client import connect
 
-from bench.common import ms, percentile, post_all, running, timed, turn_events
+from bench.common import cpu_seconds, ms, percentile, post_all, running, timed, turn_events
 from tests.rig.agent import key
 from tests.rig.sign_in import follow_link
 
@@ -60,6 +60,13 @@ def p95(client, path):
     return percentile([timed(lambda: client.get(path).raise_for_status()) for _ in range(SAMPLES)], 0.95)
 
 
+def speed(product, client, path):
+    """The p95, and the server's mean CPU time, which a busy machine changes less."""
+    before = cpu_seconds(product.process)
+    slow = p95(client, path)
+    return f"{ms(slow)} (CPU {ms((cpu_seconds(product.process) - before) / SAMPLES)})"
+
+
 def until_shown(product, client, path, turn):
     """From posting an event to an open page's socket carrying it."""
     cookies = {"Cookie": "; ".join(f"{name}={value}" for name, value in client.cookies.items())}
@@ -77,6 +84,10 @@ def until_shown(product, client, path, turn):
 
 def measure(product):
     admin, limited = browser(product), browser(product, "limited")
+
+    def both(path):
+        return " / ".join(speed(product, client, path) for client in (admin, limited))
+
     long_turn, usual_turn = product.get("/turns")["results"][0]["id"], TURNS * COPIES // 2 + 4
     middle = (datetime.now(UTC) - timedelta(days=15)).date()
     pages = {
@@ -97,14 +108,14 @@ def measure(product):
         **{f"Insights, {period}": f"/insights?period={period}" for period in ("24h", "7d", "30d")},
     }
     for name, path in pages.items():
-        yield f"{name}, p95: admin / limited user", f"{ms(p95(admin, path))} / {ms(p95(limited, path))}", GOAL
-    yield "A turn of 10,000 events, p95", ms(p95(admin, f"/turns/{long_turn}")), GOAL
+        yield f"{name}, p95: admin / limited user", both(path), GOAL
+    yield "A turn of 10,000 events, p95", speed(product, admin, f"/turns/{long_turn}"), GOAL
     sections = "lifecycle/channel", "lifecycle/agent", "lifecycle/token", "feed/webhook", "auth/user"
     yield "The admin site's slowest list, p95", ms(max(p95(admin, f"/admin/{name}/") for name in sections)), GOAL
     filters = "", "?state=undelivered", "?channel=room-3", "?q=notes", "?q=copy100", "?sender=person-3"
     for route in (*(f"turns{query}" for query in filters), "subagents", "jobs", "feed", "status"):
         path = f"/api/v1/{route}"
-        yield f"`{path}`, p95: admin / limited user", f"{ms(p95(admin, path))} / {ms(p95(limited, path))}", GOAL
+        yield f"`{path}`, p95: admin / limited user", both(path), GOAL
     turn = key()
     product.send({"type": "message.received", "turn": turn, "text": "Watch this"})
     watched = f"/turns/{product.get('/turns')['results'][0]['id']}"
@@ -112,7 +123,8 @@ def measure(product):
         yield f"An event reaches an open {name} page, p95", ms(until_shown(product, admin, path, turn)), GOAL
 
 
-def run(**options) -> list[tuple[str, str, str]]:
+def run(**options):
     with running(**options) as product:
         fill(product)
-        return [(f"100,000 turns: {name}", *rest) for name, *rest in measure(product)]
+        for name, *rest in measure(product):
+            yield f"100,000 turns: {name}", *rest
