@@ -31,9 +31,9 @@ def plot(chart: Chart, title: str) -> SafeString:
         ),
         *(f'<circle class="series {tone}" cx="{x:.2f}%" cy="{y:.2f}%" r="2.5"/>' for tone, x, y in chart.dots),
     ]
-    every = -(-len(chart.labels) // TICKS)
+    labelled = {len(chart.labels) * (2 * tick + 1) // (2 * TICKS) for tick in range(TICKS)}  # none is at an edge
     for place, (label, values) in enumerate(chart.table):
-        if place % every == every // 2:
+        if place in labelled:
             middle = f"{chart.middle(place):.2f}%"
             shapes.append(f'<text x="{middle}" y="100%" dy="19" text-anchor="middle">{escape(label)}</text>')
         hint = "".join(f"\n{series.name}: {value}" for series, value in zip(chart.series, values, strict=True))

@@ -51,7 +51,8 @@ def draw(steps: Iterable[Step], origin: datetime, now: datetime) -> Waterfall:
         step.x = round((step.start - start) / span * 100, 2)
         if step.end != step.start:
             step.width = round(max(((_known_end(step, now) or end) - step.start) / span * 100, _SHORTEST_BAR), 2)
-    return Waterfall(steps, [(percent, start - origin + span * percent / 100) for percent in range(0, 101, 25)])
+    offset = timedelta(seconds=round((start - origin).total_seconds()))
+    return Waterfall(steps, [(percent, offset + span * percent / 100) for percent in range(0, 101, 25)])
 
 
 def _known_end(step: Step, now: datetime) -> datetime | None:

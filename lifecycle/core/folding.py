@@ -23,8 +23,8 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
     record = facts.record
     at = event.at or max(now, record.last_at + _INSTANT)  # an undated event follows all that came before it
     record.first_at, record.last_at = min(record.first_at, at), max(record.last_at, at)
-    is_only_event = record.asked_at is None and record.first_at == record.last_at
-    record.held = event.held if isinstance(event, events.MessageReceived) and is_only_event else ""
+    is_taken_up = record.started_at or record.work or record.replies or record.finish
+    record.held = event.held if isinstance(event, events.MessageReceived) and not is_taken_up else ""
     speaker = MAIN
     match event:
         case events.ToolStarted():

@@ -258,3 +258,14 @@ def test_the_api_page_leads_back_to_the_dashboard(visit):
     page.get_by_role("link", name="API reference").click()
     page.get_by_role("link", name="Back to the dashboard").click()
     is_live(page)
+
+
+def test_a_phone_shows_the_state_of_a_token_and_of_a_webhook_whatever_their_length(product, visit):
+    product.command("token", "x" * 100, "--scope", "read")
+    hook = product.admin.post("/webhooks", json={"url": f"http://127.0.0.1:1/{'y' * 200}", "enabled": False})
+    assert hook.status_code == 201
+    page = visit(viewport={"width": 360, "height": 700})
+    for path in ("/admin/lifecycle/token/", "/admin/feed/webhook/"):
+        page.goto(path)
+        boxes = [cell.bounding_box() for cell in page.locator(".field-state").all()]
+        assert boxes and all(box["x"] + box["width"] <= 360 for box in boxes), path

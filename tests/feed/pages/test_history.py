@@ -83,3 +83,10 @@ def test_the_export_has_every_match_that_is_granted_and_text_stays_text(world, v
 @pytest.mark.parametrize("text", ["+1", "-1", " =1", "\t1", "\r1", "＝1", "1798812900.123456"])
 def test_a_spreadsheet_is_given_nothing_to_run_or_round(text):
     assert as_text(text) == f"'{text}"
+
+
+def test_a_held_message_says_why_until_the_agent_takes_it_up(world, boss):
+    world.send(asked("", "t", held="pairing", sender="5"))
+    assert re.search("held for pairing 5 .* Not paired No reply", boss.read("/history"))
+    world.send({"type": "turn.started", "turn": "t"})
+    assert "Working No reply yet" in boss.read("/history")

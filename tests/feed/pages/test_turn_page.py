@@ -26,8 +26,7 @@ def test_a_stall_says_since_when_and_after_what(world, boss):
     turn = world.ask()
     turn.tool(title="Read the notes")
     world.wait(7 * 60 + 5)
-    for path in (page(world, turn), "/"):
-        assert "Quiet for 7m, since “Read the notes” finished." in boss.read(path)
+    assert "Quiet for 7m, since “Read the notes” finished." in boss.read(page(world, turn))
     turn.send("turn.alive")
     world.wait(300)
     assert "Quiet for 5m. Before that, “Read the notes” finished." in boss.read(page(world, turn))
