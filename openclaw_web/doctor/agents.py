@@ -28,7 +28,7 @@ def health() -> Iterator[Finding]:
     now = clock.now()
     senders = Token.objects.filter(Q(scope=Scope.INGEST) | Q(source__heard_at__isnull=False), revoked_at=None)
     if not (found := Source.objects.filter(pk__in=senders.values("source"), retired_at=None).order_by("name")):
-        fix = "Run `openclaw-web connect openclaw`, `connect claude-code`, or `token NAME --scope ingest` for your own."
+        fix = "Run `openclaw-web connect openclaw` (or hermes, or claude-code), or `token NAME --scope ingest`."
         yield Finding("Sources", "No agent is connected.", fix, serious=False)
     for source in found:
         subject = f"Source {source.name}"

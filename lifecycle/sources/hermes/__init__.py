@@ -1,0 +1,1 @@
+"""Hermes Agent. Its plugin translates inside the gateway, and posts plain events with our Python client."""

@@ -1,0 +1,157 @@
+"""Watches Hermes's platform adapters, because it has no hook for a send or for the end of a failed turn.
+
+Hermes does not promise that this keeps working. An adapter is checked before it is wrapped, and one that fails the
+check is left alone. Its answers are then reported as unknown.
+"""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from . import handling
+from .bridge import Bridge, contained
+from .handling import Handling
+
+UNWATCHED = "This version of Hermes does not let the plugin see its sends on {}, so its answers are marked unconfirmed."
+_NEEDED = {
+    "send": ["chat_id", "content"],
+    "edit_message": ["chat_id", "message_id", "content"],
+    "on_processing_complete": ["event", "outcome"],
+    "get_pending_message": ["session_key"],
+}
+# Formatting makes a text longer, so one that is near the limit may be sent in parts.
+_SURELY_ONE_PART = 0.8
+_TIMEOUT = re.compile(r"timed out|timeout|disconnected", re.IGNORECASE)
+
+
+@contained()
+def watch_all(bridge: Bridge, start: Callable[[], None]) -> None:
+    """Watch each adapter from the moment that the gateway sets it up, which is before any message or cron run."""
+    base = import_module("gateway.platforms.base").BasePlatformAdapter
+    set_handler = base.set_message_handler
+
+    @wraps(set_handler)
+    def set_message_handler(adapter: Any, handler: Any) -> Any:
+        with contained():
+            start()
+            if _can_be_watched(adapter):
+                handler = _watch(bridge, adapter, handler)
+            else:
+                bridge.report_fault(UNWATCHED.format(adapter.platform.value))
+        return set_handler(adapter, handler)
+
+    base.set_message_handler = set_message_handler
+
+
+def _can_be_watched(adapter: Any) -> bool:
+    for name, parameters in _NEEDED.items():
+        method = getattr(adapter, name, None)
+        if not callable(method) or list(inspect.signature(method).parameters)[: len(parameters)] != parameters:
+            return False
+        if inspect.iscoroutinefunction(method) != (name != "get_pending_message"):
+            return False
+    return True
+
+
+def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:
+    """Wrap the adapter's methods, and return the handler to give it. Each passes results and errors on unchanged."""
+    watcher = _Watcher(bridge, adapter)
+    send, edit_message, on_processing_complete, get_pending_message = (getattr(adapter, name) for name in _NEEDED)
+
+    async def handle(event: Any) -> Any:
+        handling.current.set(known := Handling(event, is_watched=True))
+        try:
+            response = await handler(event)
+        finally:
+            known.has_returned = True
+        bridge.record("response", handling=known.id, text=response if isinstance(response, str) else None)
+        return response
+
+    @wraps(send)
+    async def watched_send(chat_id: Any, content: Any, *args: Any, **kwargs: Any) -> Any:
+        receipt, result = await watcher.receipt_under(content), None
+        try:
+            result = await send(chat_id, f"{content}\n{receipt}" if receipt else content, *args, **kwargs)
+        finally:
+            watcher.sent(chat_id, content, result, kwargs.get("metadata") or {})
+        return result
+
+    @wraps(edit_message)
+    async def watched_edit(chat_id: Any, message_id: Any, content: Any, *args: Any, **kwargs: Any) -> Any:
+        result = await edit_message(chat_id, message_id, content, *args, **kwargs)
+        watcher.edited(chat_id, content, result, is_final=bool(kwargs.get("finalize")))
+        return result
+
+    @wraps(on_processing_complete)
+    async def watched_end(event: Any, outcome: Any, *args: Any, **kwargs: Any) -> Any:
+        if known := _own_handling():
+            bridge.record("handled", handling=known.id, outcome=getattr(outcome, "value", None))
+        return await on_processing_complete(event, outcome, *args, **kwargs)
+
+    @wraps(get_pending_message)
+    def watched_follow_up(*args: Any, **kwargs: Any) -> Any:
+        event = get_pending_message(*args, **kwargs)
+        if event and (known := _own_handling()):
+            known.event = event
+        return event
+
+    for name, wrapper in zip(_NEEDED, (watched_send, watched_edit, watched_end, watched_follow_up), strict=True):
+        setattr(adapter, name, wrapper)
+    return handle
+
+
+def _own_handling() -> Handling | None:
+    """The handling whose own task this is. Tasks that it starts, such as those for notices, share only its context."""
+    known = handling.current.get()
+    with contained():
+        return known if known and known.task is asyncio.current_task() else None
+    return None
+
+
+class _Watcher:
+    def __init__(self, bridge: Bridge, adapter: Any) -> None:
+        self._bridge, self._platform = bridge, adapter.platform.value
+        self._one_part = getattr(adapter, "MAX_MESSAGE_LENGTH", 2000) * _SURELY_ONE_PART
+
+    async def receipt_under(self, content: Any) -> str:
+        """Return the receipt if this is the answer, and nothing for any other text."""
+        with contained():
+            known = _own_handling()
+            if not (known and known.has_returned):
+                return ""
+            if known.answer is None:
+                known.answer = content
+                turn = self._bridge.translator.turn_with_receipt(known.id)
+                if turn and content.count("```") % 2 == 0:
+                    known.receipt = await asyncio.to_thread(self._bridge.receipt, turn)
+            return known.receipt if content == known.answer else ""
+        return ""
+
+    @contained()
+    def sent(self, chat_id: Any, content: str, result: Any, metadata: dict[str, Any]) -> None:
+        known = handling.current.get()
+        if job := metadata.get("job_id"):
+            chat = {"platform": self._platform, "channel": chat_id, "thread": metadata.get("thread_id")}
+            self._bridge.record("job_send", job=job, chat=chat, text=content, **self._outcome(content, result))
+        elif known and str(chat_id) == str(known.event.source.chat_id):
+            is_answer = known is _own_handling() and content == known.answer
+            outcome = self._outcome(content, result)
+            self._bridge.record("send", handling=known.id, text=content, is_answer=is_answer, **outcome)
+
+    @contained()
+    def edited(self, chat_id: Any, content: str, result: Any, *, is_final: bool) -> None:
+        """A streamed answer ends with a final edit. Earlier ones can succeed with the text cut short."""
+        if is_final and len(content) < self._one_part:
+            self.sent(chat_id, content, result, {})
+
+    def _outcome(self, content: str, result: Any) -> dict[str, Any]:
+        success, error = getattr(result, "success", None), str(getattr(result, "error", None) or "")
+        if success is True and (message := getattr(result, "message_id", None)):
+            return {"outcome": "delivered", "message": str(message), "error": ""}
+        # Hermes reports a failure alike when the request timed out, and when only a later part was refused.
+        may_have_landed = len(content) >= self._one_part or not error or bool(_TIMEOUT.search(error))
+        return {"outcome": "failed" if success is False and not may_have_landed else "unknown", "error": error}

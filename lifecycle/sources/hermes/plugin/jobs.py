@@ -1,0 +1,51 @@
+"""Turns records of cron jobs into events."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Jobs:
+    def __init__(self, send: Callable[..., None], source: str) -> None:
+        self._send, self._source = send, source
+        self._sends: dict[str, list[dict[str, Any]]] = {}  # of each job that is running
+
+    def running_in(self, session: str) -> str | None:
+        return next((job for job in self._sends if session.startswith(f"cron_{job}_")), None)
+
+    def on_job(
+        self, job: str, name: str, schedule: dict[str, Any], enabled: bool | None, next_run_at: str | None, zone: str
+    ) -> None:
+        when: dict[str, Any]
+        if schedule["kind"] == "interval":  # counted from the end of the last run, so its anchor moves
+            when = {"every": schedule["minutes"] * 60, "anchor": next_run_at}
+        elif schedule["kind"] == "cron" and zone and len(schedule["expr"].split()) == 5:
+            when = {"cron": schedule["expr"], "tz": zone}
+        else:  # we expect only the run that Hermes plans next
+            when = {"anchor": next_run_at or schedule.get("run_at")}
+        if any(when.values()):
+            self._send("job.scheduled", job=job, name=name or job, enabled=enabled is not False, **when)
+
+    def on_job_removed(self, job: str) -> None:
+        self._send("job.removed", job=job)
+
+    def on_job_start(self, job: str) -> None:
+        self._sends[job] = []
+        self._send("job.started", job=job)
+
+    def on_job_send(self, job: str, chat: dict[str, Any], text: str, **result: Any) -> None:
+        self._sends.get(job, []).append(result)
+        # After a failure Hermes tries another way, which we cannot see. The run's end says how that went.
+        if result["outcome"] == "delivered":
+            self._send(
+                "reply.reported", chat={**chat, "account": self._source}, agent=self._source, text=text, **result
+            )
+
+    def on_job_end(self, job: str, ok: bool, error: str | None, delivery_error: str | None) -> None:
+        sends, delivery = self._sends.pop(job, []), dict[str, Any]()
+        if delivery_error:
+            delivery = {"delivery": "failed", "delivery_error": delivery_error}
+        elif sends and all(send["outcome"] == "delivered" for send in sends):
+            delivery = {"delivery": "delivered", "message": sends[0]["message"]}
+        elif sends:
+            delivery = {"delivery": "unknown"}
+        self._send("job.finished", job=job, ok=ok, summary=error, **delivery)

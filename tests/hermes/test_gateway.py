@@ -1,0 +1,251 @@
+"""The real Hermes gateway, connected by `connect hermes`. With RECORD_HERMES=1, it also writes the recordings."""
+
+import json
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.openclaw.real import FullDiscord
+from tests.rig import hermes
+from tests.rig.background import eventually
+from tests.rig.discord import USER, Fault
+from tests.rig.model import text_of
+from tests.rig.openclaw import ScriptedModel
+from tests.rig.product import Product
+from tests.rig.telegram import DIRECT, Telegram
+
+pytestmark = pytest.mark.hermes
+
+RECORDINGS = Path(__file__).parent / "recordings"
+READ = ("read_file", {"path": "notes.txt"})
+
+
+def shell(command, *thought):
+    return ("terminal", {"command": command}, *thought)
+
+
+class Stage:
+    def __init__(self, folder):
+        self.discord, self.telegram, self.model = FullDiscord(), Telegram(), ScriptedModel()
+        self.gateway = hermes.Gateway(folder, self.discord, self.telegram, self.model)
+        env = {"DISCORD_BOT_TOKEN": "", "TELEGRAM_API_URL": self.telegram.url, "HERMES_HOME": str(self.gateway.home)}
+        self.product = Product(folder, self.discord, self.model, env)
+
+    def ask(self, text, *script, chat=None, channel=None):
+        """Return the channel and the message's id. The model answers with the script's steps."""
+        chat = chat or self.discord
+        channel = channel or chat.new_channel()
+        self.model.scripts[text] = script
+        return channel, chat.say(channel, text)
+
+    def reacts(self, message, *emoji, chat=None, timeout=120):
+        reactions = (chat or self.discord).reactions
+        eventually(lambda: reactions.get(message) == [*emoji], timeout)
+        assert reactions.get(message) == [*emoji]
+
+    def turns(self, channel):
+        return self.product.get("/turns", channel=channel)["results"][::-1]
+
+    def prompt_for(self, text):
+        """The user messages of the model's first request that has this text."""
+        request = eventually(lambda: self.model.requests(text, "primary"), 60)[0]
+        return [text_of(message) for message in request["body"]["messages"] if message["role"] == "user"]
+
+    def restart(self, **env):
+        self.gateway.kill()
+        self.gateway.start(**env)
+
+    @contextmanager
+    def recording(self, name):
+        before = len(self.gateway.records())
+        yield
+        if os.environ.get("RECORD_HERMES"):
+            lines = [json.dumps(record, ensure_ascii=False) + "\n" for record in self.gateway.records()[before:]]
+            (RECORDINGS / f"{name}.jsonl").write_text("".join(lines).replace(str(self.gateway.home), "~/.hermes"))
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory):
+    stage = Stage(tmp_path_factory.mktemp("hermes"))
+    try:
+        stage.product.configure("/agents/hermes", utility_model="utility")
+        stage.product.command("connect", "hermes", "--yes")
+        stage.gateway.start()
+        yield stage
+    finally:
+        stage.gateway.kill()
+        stage.product.kill()
+    assert stage.gateway.refused_hosts() == set()
+    assert "The openclaw-web plugin failed" not in stage.gateway.logged()
+    assert "openclaw-web refused" not in stage.gateway.logged()
+
+
+def test_the_main_job(stage):
+    with stage.recording("main_job"):
+        steps = shell("sleep 8; echo done", "First the build."), READ, shell("ls ./no-such-directory")
+        channel, message = stage.ask("Check the notes", *steps, "The notes are in order.")
+        stage.reacts(message, "⏳")
+        assert eventually(lambda: "Checking the notes" in str(stage.discord.shown(channel)), 60)
+        stage.reacts(message, "✅")
+    assert eventually(lambda: len(stage.discord.shown(channel)) == 1), stage.discord.shown(channel)
+    assert stage.discord.shown(channel)[0].startswith("The notes are in order.\n-# 🧠 1 thought · 🛠️ 3 tool calls · ⏱️ ")
+    assert len(stage.discord.calls(channel, "create")) == 2, "only our draft and Hermes's answer"
+    assert "👀" not in str(stage.discord.calls(channel))
+    [turn] = stage.turns(channel)
+    assert (turn["usage"]["input_tokens"], turn["usage"]["output_tokens"], turn["sender"]) == (400, 80, USER["id"])
+    assert f"ok Hermes: {stage.gateway.home} is connected" in " ".join(stage.product.run("doctor").stdout.split())
+
+
+def test_a_refused_answer_is_marked_in_the_next_prompt_once(stage):
+    telegram = {"chat": stage.telegram, "channel": DIRECT}
+    stage.telegram.faults.append(Fault(DIRECT, 400, match="delete the archive", times=99))
+    with stage.recording("refused"):
+        _, message = stage.ask("What do you propose?", "Shall I delete the archive?", **telegram)
+        stage.reacts(message, "😱", chat=stage.telegram)
+    _, message = stage.ask("Yes, do that", READ, "I have read the notes", **telegram)
+    assert '"Shall I delete the archive?" failed to send and was NOT delivered' in stage.prompt_for("Yes, do that")[-1]
+    stage.reacts(message, "👍", chat=stage.telegram)
+    assert any(text.startswith("I have read the notes\n_🛠️ 1 tool call") for text in stage.telegram.shown(DIRECT))
+
+    stage.restart()
+    _, message = stage.ask("Anything else?", "No", **telegram)
+    assert "".join(stage.prompt_for("Anything else?")).count("NOT delivered") == 1
+    stage.reacts(message, "👍", chat=stage.telegram)
+
+
+def test_a_model_failure_is_no_answer(stage):
+    with stage.recording("model_failure"):
+        channel, message = stage.ask("Try the broken model", READ, 500)
+        stage.reacts(message, "⚠️")
+    assert [turn["state"] for turn in stage.turns(channel)] == ["error"]
+    assert "✅" not in str(stage.discord.calls(channel))
+
+
+def test_a_turn_stays_open_until_its_sub_agent_has_reported(stage):
+    stage.model.scripts["Audit the notes"] = shell("sleep 6; echo done"), READ, "The audit found nothing."
+    with stage.recording("subagent"):
+        channel, message = stage.ask("Delegate it", ("delegate_task", {"goal": "Audit the notes"}), "I have begun.")
+        stage.model.scripts["ASYNC DELEGATION"] = ["The audit is clean."]
+        stage.reacts(message, "✅")
+    assert "The audit is clean." in str(stage.discord.shown(channel))
+    [turn] = stage.turns(channel)
+    [child] = stage.product.get("/subagents")["results"]
+    assert (child["task"], child["state"], turn["tool_calls"]) == ("Audit the notes", "completed", 3)
+
+
+def test_a_follow_up_takes_over_from_the_request_that_it_interrupts(stage):
+    with stage.recording("follow_up"):
+        channel, first = stage.ask("Start the slow build", shell("sleep 60; echo done"), "Built.")
+        assert eventually(lambda: [turn for turn in stage.turns(channel) if turn["tool_calls"]], 60)
+        _, second = stage.ask("Never mind that", "Understood.", channel=channel)
+        stage.reacts(second, "✅")
+    assert [turn["state"] for turn in stage.turns(channel)] == ["cancelled", "responded"]
+    assert "✅" not in stage.discord.reactions[first]
+
+
+def test_an_approval_is_a_wait(stage):
+    with stage.recording("approval"):
+        channel, message = stage.ask("Clear the scratch folder", shell("rm -rf ./scratch"), "I left it alone.")
+        assert eventually(lambda: [turn for turn in stage.turns(channel) if turn["reason"] == "approval"], 60)
+        stage.discord.say(channel, "/deny")
+        stage.reacts(message, "✅")
+    assert len(stage.turns(channel)) == 1
+
+
+def test_a_telegram_topic_gets_its_own_draft(stage):
+    group = stage.telegram.new_channel()
+    topic = stage.telegram.new_thread(group)
+    stage.model.scripts["Look in the topic"] = shell("sleep 8; echo done"), "It is here"
+    stage.reacts(stage.telegram.say(group, "Look in the topic", topic), "👍", chat=stage.telegram)
+    assert len(stage.telegram.calls(group, "create")) >= 2
+    assert {post.thread for post in stage.telegram.posts(group)} == {topic}
+
+
+def test_a_streamed_answer_counts_once_it_is_whole(stage):
+    config = stage.gateway.home / "config.yaml"
+    connected = config.read_text()
+    config.write_text(connected.replace("streaming: false", "streaming: true"))
+    try:
+        with stage.recording("streamed"):
+            channel, message = stage.ask("Stream it", "Here it comes.")
+            stage.reacts(message, "✅", timeout=60)
+    finally:
+        config.write_text(connected)
+    assert "Here it comes." in stage.discord.shown(channel)
+
+
+def test_hermes_answers_while_the_service_is_down(stage):
+    stage.product.kill()
+    try:
+        channel, message = stage.ask("Answer alone", READ, "I managed.")
+        assert eventually(lambda: stage.discord.shown(channel), 60) == ["I managed."]
+    finally:
+        stage.product.start()
+    stage.reacts(message, "✅")
+
+
+def test_nothing_is_shown_for_a_stranger(stage):
+    """Hermes passes this one on to its plugins before it turns the sender away."""
+    stage.gateway.kill()
+    env = stage.gateway.home / ".env"
+    allowed = env.read_text()
+    env.write_text(allowed.replace(f"TELEGRAM_ALLOWED_USERS={DIRECT}\n", ""))
+    try:
+        stage.gateway.start()
+        turns, message = len(stage.turns(DIRECT)), stage.telegram.say(DIRECT, "Let me in")
+        assert eventually(lambda: "Unauthorized user" in stage.gateway.logged(), 60)
+        stage.reacts(stage.ask("A later request", "Done.")[1], "✅")
+        assert (len(stage.turns(DIRECT)), stage.telegram.reactions.get(message)) == (turns, None)
+    finally:
+        env.write_text(allowed)
+
+
+def test_a_cron_run_is_recorded_and_its_message_noted(stage):
+    stage.model.scripts["Write the digest"] = READ, "Nothing is new today."
+    channel = stage.discord.new_channel()
+
+    def runs():
+        jobs = stage.product.get("/jobs")["results"]
+        return [run for job in jobs for run in stage.product.get(f"/jobs/{job['id']}/runs")["results"]]
+
+    with stage.recording("cron"):
+        stage.gateway.command(
+            "cron", "create", "* * * * *", "Write the digest", "--name", "Digest", "--deliver", f"discord:{channel}"
+        )
+        assert eventually(lambda: [run for run in runs() if run["delivery"]], 200), runs()
+    [job] = stage.product.get("/jobs")["results"]
+    stage.gateway.command("cron", "remove", job["key"])
+    assert (job["name"], runs()[-1]["state"], runs()[-1]["delivery"]) == ("Digest", "ok", "delivered")
+    _, message = stage.ask("What did you just send?", "The digest.", channel=channel)
+    assert "You sent this on your own" in stage.prompt_for("What did you just send?")[-1]
+    stage.reacts(message, "✅")
+
+
+def test_a_killed_gateway_is_noticed(stage):
+    with stage.recording("killed"):
+        channel, message = stage.ask("Run the long job", shell("sleep 100; echo done"), "It ran.")
+        assert eventually(lambda: [turn for turn in stage.turns(channel) if turn["tool_calls"]], 60)
+        stage.gateway.kill()
+    assert eventually(lambda: stage.turns(channel)[0]["reason"] == "source_down", 30)
+    assert eventually(lambda: stage.discord.reactions[message] not in (["⏳"], []), 20)
+    assert "✅" not in stage.discord.reactions[message]
+    stage.model.scripts["Run the long job"] = ["It was cut short."]
+
+
+def test_an_answer_in_a_new_thread_marks_the_message_that_began_it(stage):
+    stage.restart(DISCORD_AUTO_THREAD="true")
+    _, message = stage.ask("Open a thread", READ, "Here it is.")
+    stage.reacts(message, "✅")
+    assert "Here it is." in str(stage.discord.shown(message))
+
+
+def test_sends_that_cannot_be_watched_are_unconfirmed(stage):
+    stage.restart(RIG_LATER_HERMES="1")
+    with stage.recording("unwatched"):
+        channel, message = stage.ask("Answer unseen", READ, "This arrives.")
+        stage.reacts(message, "⚠️")
+    assert eventually(lambda: "This arrives." in stage.discord.shown(channel))
+    assert [(turn["state"], turn["reason"]) for turn in stage.turns(channel)] == [("undelivered", "unknown")]
+    assert "does not let the plugin see its sends on discord" in " ".join(stage.product.run("doctor").stdout.split())

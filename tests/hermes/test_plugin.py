@@ -1,0 +1,126 @@
+"""The cases that the real gateway cannot be made to show, on a small adapter of the same shape."""
+
+import asyncio
+import sys
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from lifecycle.core.note import NoteItem, write_note
+from lifecycle.sources.hermes.plugin.note import without_repeats
+from openclaw_web import client
+
+sys.modules["lifecycle.sources.hermes.plugin.client"] = client  # `connect` copies it there
+
+from lifecycle.sources.hermes.plugin import adapters, hooks  # noqa: E402
+
+SOURCE = SimpleNamespace(chat_id="7")
+
+
+class Adapter:
+    platform, MAX_MESSAGE_LENGTH = SimpleNamespace(value="discord"), 2000
+
+    def __init__(self, result):
+        self.result, self.sent = result, []
+
+    async def send(self, chat_id, content, metadata=None):
+        self.sent.append(content)
+        if isinstance(self.result, Exception):
+            raise self.result
+        return self.result
+
+    async def edit_message(self, chat_id, message_id, content): ...
+
+    async def on_processing_complete(self, event, outcome): ...
+
+    def get_pending_message(self, session_key): ...
+
+
+class Bridge:
+    def __init__(self, receipt=lambda turn: "-# counts"):
+        self.records, self.receipt = [], receipt
+        self.translator = SimpleNamespace(turn_with_receipt=lambda handling: "turn")
+
+    def record(self, kind, **fields):
+        self.records.append({"kind": kind, **fields})
+
+
+def answer(bridge, adapter, *texts):
+    """Handle a message as Hermes does, and then send each text."""
+
+    async def respond(event):
+        return texts[0]
+
+    async def process():
+        await adapters._watch(bridge, adapter, respond)(SimpleNamespace(source=SOURCE))
+        return [await adapter.send("7", text) for text in texts]
+
+    return asyncio.run(process())
+
+
+def result(success, message_id=None, error=None):
+    return SimpleNamespace(success=success, message_id=message_id, error=error)
+
+
+@pytest.mark.parametrize(
+    ("returned", "text", "outcome"),
+    [
+        (result(True, "1"), "Yes", "delivered"),
+        (result(True), "Yes", "unknown"),
+        (result(False, error="Forbidden"), "Yes", "failed"),
+        (result(False, error="Timed out"), "Yes", "unknown"),
+        (result(False, error="Forbidden"), "Yes " * 600, "unknown"),
+        ({"ok": True}, "Yes", "unknown"),
+    ],
+)
+def test_what_a_send_proves(returned, text, outcome):
+    bridge = Bridge()
+    assert answer(bridge, Adapter(returned), text) == [returned]
+    assert bridge.records[-1]["outcome"] == outcome
+
+
+def test_an_adapter_s_error_reaches_hermes_and_proves_nothing():
+    bridge = Bridge()
+    with pytest.raises(ConnectionError):
+        answer(bridge, Adapter(ConnectionError()), "Yes")
+    assert bridge.records[-1]["outcome"] == "unknown"
+
+
+def test_the_receipt_goes_under_the_answer_and_its_retries_alone():
+    adapter = Adapter(result(False, error="Bad gateway"))
+    answer(Bridge(), adapter, "Yes", "Yes", "Delivery failed")
+    assert adapter.sent == ["Yes\n-# counts", "Yes\n-# counts", "Delivery failed"]
+
+
+def test_a_fault_of_ours_does_not_stop_the_answer():
+    adapter = Adapter(result(True, "1"))
+    answer(Bridge(receipt=lambda turn: 1 / 0), adapter, "Yes")
+    assert adapter.sent == ["Yes"]
+
+
+def test_no_hook_raises_whatever_it_is_given(monkeypatch):
+    registered = {}
+    monkeypatch.setattr(adapters, "watch_all", lambda *_: None)
+    hooks.Hooks(Bridge()).register(SimpleNamespace(register_hook=registered.__setitem__))
+    assert "pre_tool_call" in registered
+    assert {hook(renamed=1) for hook in registered.values()} == {None}
+
+
+def lost(text, minutes=0):
+    return NoteItem("failed", text, age=timedelta(minutes=minutes))
+
+
+def history(*items):
+    return [{"role": "user", "content": "Hi", "api_content": f"Hi\n\n{write_note(items)}"}]
+
+
+def test_the_note_says_each_thing_once_though_it_ages_and_is_cut_shorter():
+    long, longer = "One plan. " * 140, "Another plan. " * 140
+    assert without_repeats(write_note([lost(long, 90)]), history(lost(long))) == ""
+    told = without_repeats(write_note([lost(long, 90), lost(longer)]), history(lost(long)))
+    assert "Another plan" in told and "One plan" not in told
+
+
+def test_the_same_words_lost_again_are_told_again():
+    assert without_repeats(write_note([lost("Yes", 5), lost("Yes")]), history(lost("Yes"))) == write_note([lost("Yes")])
