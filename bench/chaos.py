@@ -148,6 +148,8 @@ def storm(size, turns, seed, without):
             blows = list(disasters(product, services).items())
             while not playing.done():
                 name, blow = blows[dealt.total() % len(blows)]
+                if not services:  # on a busy machine, the one process would never get as far as listening
+                    eventually(product.healthy, POST_SECONDS)
                 time.sleep(chance.uniform(2, 6) if services else chance.uniform(6, 14))
                 blow(chance)
                 supervise(product)
