@@ -166,6 +166,7 @@ class TurnRecord(Actor):
     started_at: datetime | None = None
     restarted_at: datetime | None = None  # the latest start, unless that may merely have come late
     began_work_at: datetime | None = None  # by anyone
+    call_ended_at: datetime | None = None  # the latest end of a call of its own, which `worked_at` leaves out
     concluded_at: datetime | None = None  # the latest final reply
     silent_at: datetime | None = None  # the latest final reply that was a silence token
     finish: Finish | None = None
@@ -175,6 +176,7 @@ class TurnRecord(Actor):
     last_heard: datetime  # from the main agent or any sub-agent
     finish_heard: datetime | None = None  # the latest end of the main agent or a sub-agent
     approval_heard: datetime | None = None  # the start of the current wait for a person
+    asked_afresh_heard: datetime | None = None  # the latest request that came after it had finished
     silence_counts_from: datetime | None = None  # before this, we were in no position to hear
     overdue_counts_from: datetime | None = None  # by default, `first_heard`
 
@@ -201,6 +203,8 @@ class TurnRecord(Actor):
     troubles: dict[str, str] = field(default_factory=dict)  # see `ledger.turn_incidents`
     # The limited tokens that wrote to the turn while it had no chat. They may be barred from the one that it gets.
     early_tokens: list[int] = field(default_factory=list)
+    predecessor: int | None = None  # the turn in another chat that had this one's key before
+    shares_key: bool = False  # a turn in another chat began under the same key while this one was at work
 
     @classmethod
     def begin(cls, at: datetime, now: datetime) -> "TurnRecord":
@@ -222,6 +226,11 @@ class TurnRecord(Actor):
         return None
 
     @property
+    def was_asked_afresh(self) -> bool:
+        """Whether a request came after it had finished. Earlier replies do not answer that one."""
+        return self.first_finished_at is not None and is_after(self.asked_again_at, self.first_finished_at)
+
+    @property
     def ending(self) -> Finish | None:
         """The finish that still stands."""
         if self.finish is None or is_after(self.resumed_at, self.finish.at):
@@ -233,7 +242,12 @@ class TurnRecord(Actor):
         """What the main agent is waiting for."""
         if not self.waiting_on or self.has_worked_since_waiting:
             return Reason.NONE
-        ends = [self.concluded_at, self.finish.at if self.finish else None]
+        ends = [self.finish.at if self.finish else None]
+        # While a call is still open, it is the one that waits, whatever the agent's other calls and replies do.
+        if not (self.waiting_on == Reason.APPROVAL and self.running_calls):
+            if is_after(self.call_ended_at, self.waiting_at):
+                return Reason.NONE
+            ends.append(self.concluded_at)
         if self.waiting_on == Reason.QUEUE:
             ends.append(self.started_at)
         elif self.waiting_on != Reason.RETRY:  # each retry of the model is another start

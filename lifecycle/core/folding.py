@@ -107,6 +107,7 @@ def _ask(record: TurnRecord, at: datetime, now: datetime) -> bool:
     record.asked_again_at = latest(record.asked_again_at, earlier, at)
     if had_ended and not record.ending:
         _reopen(record, now)
+        record.asked_afresh_heard = now
         return True
     return False
 
@@ -151,6 +152,13 @@ def _note_work(actor: Actor, at: datetime) -> None:
     actor.worked_at = latest(actor.worked_at, at)
 
 
+def _note_end(owner: Actor, call: CallFacts, at: datetime) -> None:
+    if isinstance(owner, TurnRecord) and call.key != owner.waiting_call:
+        owner.call_ended_at = latest(owner.call_ended_at, at)
+    else:
+        _note_work(owner, at)
+
+
 def _begin_work(record: TurnRecord, actor: Actor, at: datetime) -> None:
     record.work += 1
     record.began_work_at = latest(record.began_work_at, at)
@@ -170,7 +178,7 @@ def _start_call(facts: TurnFacts, event: events.ToolStarted, at: datetime, now: 
     owner = _actor(facts, call.subagent, at, now)
     _begin_work(facts.record, owner, at)
     if call.ended_at and event.at:  # its end came first, and could not say whose work it was
-        _note_work(owner, call.ended_at)
+        _note_end(owner, call, call.ended_at)
     if stopped_at := _stopped_at(facts, call.subagent):
         _abandon(facts, call, stopped_at)
     return call.subagent
@@ -188,7 +196,7 @@ def _finish_call(facts: TurnFacts, event: events.ToolFinished, at: datetime, now
     call.state, call.ended_at = _state_after(event), at
     record.work += 1
     if call.name is not None or not record.has_subagent_rows:
-        _note_work(owner, at)
+        _note_end(owner, call, at)
     return call.subagent
 
 

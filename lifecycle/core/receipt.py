@@ -7,7 +7,7 @@ from lifecycle.core.facts import TurnRecord
 from lifecycle.core.text import count, duration
 
 # A receipt's whole line, in any platform's small print.
-LINE = r"[^\n]{0,80}⏱️[ ]\d[^\n]{0,20}"
+LINE = r"(?:-# )?_?(?:🧠|🛠\ufe0f?) \d[^\n]{0,80}⏱\ufe0f? \d[^\n]{0,20}"
 _AT_THE_END = re.compile(rf"\n\n?{LINE}\Z")
 _LONGEST = 120
 

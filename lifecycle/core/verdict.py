@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from lifecycle.core import loops
+from lifecycle.core.delivery import LOST
 from lifecycle.core.facts import Actor, Doing, ReplyFacts, SubAgentFacts, TurnFacts, TurnRecord
 from lifecycle.core.moments import is_after
 from lifecycle.core.settings import Settings
@@ -103,12 +104,19 @@ def _silence_allowed(record: TurnRecord, settings: Settings, *, is_busy: bool) -
 
 
 def _replies_that_count(facts: TurnFacts) -> list[ReplyFacts]:
-    """Those since the turn last reopened. If that brought none, the earlier ones stand, but not an earlier error."""
+    """Those since the turn last reopened, and those earlier ones that still say how its latest request fared."""
     if not facts.replies:
         return []
-    recent = facts.replies_since_reopening
+    record, recent = facts.record, facts.replies_since_reopening
     current = [reply for reply in facts.replies if reply in recent or reply.state == DeliveryState.PENDING]
-    return current or [reply for reply in facts.replies if reply.kind != DeliveryKind.ERROR]
+    asked_at = record.asked_again_at if record.was_asked_afresh else None
+    earlier = [reply for reply in facts.replies if reply not in current and not is_after(asked_at, reply.said_at)]
+    if not current:
+        return [reply for reply in earlier if reply.kind != DeliveryKind.ERROR]
+    if any(reply.kind == DeliveryKind.FINAL for reply in current):
+        return current
+    # A later send by the message tool does not make up for an answer that was lost.
+    return [reply for reply in earlier if reply.kind == DeliveryKind.FINAL and reply.phase in LOST] + current
 
 
 def _answers_anyway(reply: ReplyFacts, stopped_at: datetime) -> bool:

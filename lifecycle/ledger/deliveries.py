@@ -54,13 +54,13 @@ def answered_turn(ledger: Ledger, delivery: Delivery) -> Turn | None:
 
 
 def same_words_in_turn(ledger: Ledger, delivery: Delivery) -> list[Delivery]:
-    """The turn's other messages of this kind that say the same in the same chat, since its latest request."""
+    """The turn's other replies that say the same in the same chat, since its latest request."""
     turn = turn_of(ledger, delivery)
     if turn is None or turn.record.replies < 2:
         return []
-    same = {name: getattr(delivery, name) for name in ("digest", "channel", "turn_id", "platform", "thread", "kind")}
+    same = {name: getattr(delivery, name) for name in ("digest", "channel", "turn_id", "platform", "thread")}
     since = turn.record.asked_again_at
-    others = [other for other in ledger.find_deliveries(**same) if other is not delivery]
+    others = [other for other in ledger.find_deliveries(**same) if other is not delivery and other.from_agent]
     if since is None:
         return others
     return [other for other in others if (other.said_at >= since) == (delivery.said_at >= since)]
@@ -69,10 +69,16 @@ def same_words_in_turn(ledger: Ledger, delivery: Delivery) -> list[Delivery]:
 def _tell_agent(ledger: Ledger, delivery: Delivery) -> None:
     """Note what the agent should now be told. A send that is still being retried has not arrived either."""
     phase = Phase(delivery.phase)
-    if phase.is_settled:
+    if phase.is_settled and phase != Phase.DELIVERED and _has_arrived_otherwise(ledger, delivery):
+        _mark(ledger, delivery, News.DELIVERED)
+    elif phase.is_settled:
         _mark(ledger, delivery, News(phase))
     elif phase.is_sending and (delivery.reason or delivery.unconfirmed_since):
         _mark(ledger, delivery, News.UNKNOWN)
+
+
+def _has_arrived_otherwise(ledger: Ledger, delivery: Delivery) -> bool:
+    return any(other.phase == Phase.DELIVERED for other in same_words_in_turn(ledger, delivery))
 
 
 def _mark(ledger: Ledger, delivery: Delivery, news: News) -> None:

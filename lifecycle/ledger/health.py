@@ -1,9 +1,10 @@
 """Whether a source is alive, and what its death or restart means for its open turns and runs."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from lifecycle.core import events, folding
+from lifecycle.core.moments import is_after
 from lifecycle.core.states import ActivityKind, IncidentKind, Resolution
 from lifecycle.ledger import incidents, jobs
 from lifecycle.ledger.ledger import Ledger
@@ -17,10 +18,14 @@ HELD_BEAT_SECONDS, LOST_BEAT_SECONDS = 20, 1
 
 def hear(ledger: Ledger, heartbeats: Sequence[events.Heartbeat] = ()) -> None:
     """Any event is a sign of life."""
+    source, boot, booted_by = ledger.source, "", None
     for beat in heartbeats:
-        if not ledger.source.connection:
-            ledger.source.beat_seconds = beat.every
-    _alive(ledger, heartbeats[-1].boot if heartbeats else "")
+        if beat.at and beat.boot != source.boot and is_after(source.beat_at, beat.at):
+            continue  # a late one from an earlier process
+        if not source.connection:
+            source.beat_seconds = beat.every
+        boot, booted_by, source.beat_at = beat.boot, beat.at, beat.at
+    _alive(ledger, boot, booted_by)
 
 
 def connected(ledger: Ledger, connection: str, boot: str) -> None:
@@ -64,13 +69,16 @@ def retire(ledger: Ledger) -> None:
     ledger.change.incidents = True
 
 
-def _alive(ledger: Ledger, boot: str) -> None:
+def _alive(ledger: Ledger, boot: str, booted_by: datetime | None = None) -> None:
+    """`booted_by` is a time on the source's clock at which the process `boot` was running."""
     source = ledger.source
     restarted = bool(boot and source.boot) and boot != source.boot
     if restarted or source.down_since:
         for turn in ledger.open_turns():
             if boot and boot == source.boot:
                 folding.carry_on(turn.record, ledger.now)  # the same process: it was only cut off from us
+            elif booted_by and turn.record.last_at > booted_by and not turn.record.interrupted:
+                continue  # the new process has worked on it, and its heartbeat is merely late
             elif turn.record.interrupted or not source.down_since:
                 folding.interrupt(turn.record, ledger.now + RESUME_WITHIN)
     if restarted:

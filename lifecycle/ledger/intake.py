@@ -12,7 +12,7 @@ from lifecycle.core.states import ActivityKind
 from lifecycle.core.text import clip, is_silence
 from lifecycle.ledger import health, jobs, names, replies, run_steps, subagents, usage
 from lifecycle.ledger.ledger import Ledger
-from lifecycle.ledger.turn_keys import TurnKeys
+from lifecycle.ledger.turn_keys import TurnKeys, without_words
 from lifecycle.models import Event, Message, Token, Turn
 from lifecycle.reach import BarredError, Reach
 
@@ -78,13 +78,13 @@ class Intake:
     def _resolve(self, event: events.Event, keys: TurnKeys) -> Turn | None:
         token = self._reach.token
         if isinstance(event, events.MessageReceived):
-            turn = keys.for_request(event, may_add_chat=not token.is_limited)
+            turn = keys.for_request(event)
             if event.chat and not turn.platform and self._was_written_by_outsider(turn, event.chat):
                 turn = keys.start_afresh(turn, event)
-        elif isinstance(event, events.Outgoing) and event.turn:
-            turn = keys.for_reply(event)
-        elif found := keys.get(event.key_of("turn")):
+        elif found := keys.for_event(event):
             turn = found
+            if token.is_limited and not self._reach.covers(turn.chat):  # it dates from an earlier holder of the key
+                raise BarredError("This token may not use that turn's account or channel.")
         else:
             return None
         if token.is_limited and not turn.platform and token.pk not in turn.record.early_tokens:
@@ -99,6 +99,8 @@ class Intake:
     def _record_one(self, event: events.Event, turn: Turn | None) -> sql.Row:
         """Apply one event, and return its row."""
         ledger, now = self._ledger, self._ledger.tick()
+        if turn and turn.record.shares_key and not event.key_of("chat"):
+            event = without_words(event)
         data = event.model_dump(exclude=_OWN_COLUMNS, exclude_defaults=True)
         if isinstance(event, events.JobStepStarted | events.JobStepFinished):
             run_steps.record(ledger, jobs.named(ledger, event.job), event)
@@ -122,6 +124,8 @@ class Intake:
         assert isinstance(event, events.TurnEvent | events.Outgoing)
         ledger, before = self._ledger, (turn.is_asked, turn.platform, turn.conversation)
         if isinstance(event, events.MessageReceived):
+            if self._is_redelivered(turn, event):
+                return
             self._receive(turn, event)
         elif isinstance(event, events.Outgoing) and not turn.is_asked:
             turn.agent = turn.agent or event.agent or None
@@ -137,6 +141,14 @@ class Intake:
         turn.conversation = event.conversation or turn.conversation
         if (turn.is_asked, turn.platform, turn.conversation) != before:
             replies.follow_turn(ledger, turn)
+
+    def _is_redelivered(self, turn: Turn, request: events.MessageReceived) -> bool:
+        """Whether the turn has this very message, which a platform can hand to a bot twice."""
+        if not (turn.is_asked and request.message):
+            return False
+        stored = sql.fetch_values(Message, ("text",), key=request.message, turn_id=turn.id)
+        unsaved = [row[4:5] for row in self._messages if tuple(row[:2]) == (turn.id, request.message)]
+        return any(text == request.text for (text,) in [*stored, *unsaved])
 
     def _receive(self, turn: Turn, request: events.MessageReceived) -> None:
         ledger, asked_at = self._ledger, turn.record.asked_at

@@ -110,6 +110,10 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
         run_steps.adopt(job, following)
         _withdraw_misses(job, following)
         return
+    if spanning := _reported_runs(job).filter(started_at__lt=at, finished_at__gte=at + slack).first():
+        # That run's end was this one's, and arrived first. The earlier start has yet to hear of its own.
+        at, spanning.at, spanning.started_at = spanning.at, at, at
+        spanning.save()
     run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, deadline=ledger.now + _run_limit(job))
     run_steps.adopt(job, run)
     was_missed = _withdraw_misses(job, run)

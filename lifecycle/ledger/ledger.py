@@ -1,5 +1,6 @@
 """The rows that one transaction has open. Whatever is changed in them is saved at its end."""
 
+import hashlib
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -10,7 +11,7 @@ from lifecycle.core.facts import TurnRecord
 from lifecycle.core.receipt import without_receipt
 from lifecycle.core.settings import Settings
 from lifecycle.core.states import OPEN, ActivityKind
-from lifecycle.core.text import digest, one_line
+from lifecycle.core.text import one_line
 from lifecycle.counts import CountChanges
 from lifecycle.facts_store import FactsStore
 from lifecycle.ledger.indexing import Indexing
@@ -180,8 +181,8 @@ class Ledger:
 
 
 def digest_of(text: str) -> str:
-    """The same for the same words, whichever receipt is under them."""
-    return digest(without_receipt(text))
+    """The same for the same words, whichever receipt is under them. Spaces within count, as code needs."""
+    return hashlib.sha256(without_receipt(text).strip().encode(errors="replace")).hexdigest()[:16]
 
 
 def _outline(turn: Turn) -> tuple[object, ...]:

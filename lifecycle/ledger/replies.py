@@ -17,12 +17,15 @@ from lifecycle.models import Delivery, Turn
 
 NO_PROOF = "It was reported as delivered, but without the platform's message id."
 KEPT_BACK = "The agent did not send it, and gave no reason."
+SHARED_KEY = "Two chats were using this turn's key at once, and the reply did not say which it was for."
 # More than any mistake about a time zone could account for.
 _STALE_AFTER = timedelta(hours=13)
 
 
 def record(ledger: Ledger, turn: Turn | None, event: events.Outgoing) -> None:
-    if isinstance(event, events.ReplyReported):
+    if turn and turn.record.shares_key and not event.chat:
+        _record_without_chat(ledger, turn, event)
+    elif isinstance(event, events.ReplyReported):
         _record_report(ledger, turn, event)
     elif not is_silence(event.text):
         delivery = _add(ledger, turn, event)
@@ -35,6 +38,8 @@ def record(ledger: Ledger, turn: Turn | None, event: events.Outgoing) -> None:
 def follow_turn(ledger: Ledger, turn: Turn) -> None:
     """Bring a turn's messages along once it has learnt its chat, its agent or its conversation."""
     for delivery in ledger.find_deliveries(turn_id=turn.pk) if turn.record.has_deliveries else ():
+        if delivery.reason == SHARED_KEY:
+            continue
         if turn.is_asked:
             delivery.agent = delivery.agent or turn.agent
         if delivery.proactive:
@@ -66,13 +71,27 @@ def conclude(ledger: Ledger, delivery: Delivery, message_id: str = "") -> None:
         return
     if delivery.kind == DeliveryKind.FINAL and delivery.text.strip() and routing.drop_if_repeat(ledger, delivery):
         return
+    may_rescue = routing.may_rescue(ledger, delivery) if delivery.rescue else False
+    if may_rescue is None:
+        deadline = ledger.now + routing.LOOK_AGAIN
+        deliveries.take_step(ledger, delivery, Step(Trigger.PRESUMED, delivery.reason, deadline=deadline))
+        return
     trigger = Trigger.REPORTED_FAILED if delivery.reported == "failed" else Trigger.REPORTED_UNKNOWN
     reason = NO_PROOF if delivery.reported == "delivered" else delivery.reason
     # Its sender may have got it through after all, at any time since it was asked.
     turn = deliveries.turn_of(ledger, delivery)
     asked_at = turn.opened_at if turn else min(delivery.said_at, delivery.created_at) - routing.REPORT_LAG
-    rescue = delivery.rescue and bool(delivery.platform) and bool(delivery.text.strip())
+    rescue = may_rescue and bool(delivery.platform) and bool(delivery.text.strip())
     deliveries.take_step(ledger, delivery, Step(trigger, reason, sent_at=asked_at, rescue=rescue))
+
+
+def _record_without_chat(ledger: Ledger, turn: Turn, event: events.Outgoing) -> None:
+    """Keep a reply that could be for either of two chats where only an admin sees it."""
+    if not is_silence(event.text):
+        delivery = _add(ledger, turn, event)
+        delivery.platform, delivery.channel, delivery.thread, delivery.agent = "", "", "", None
+        trigger = Trigger.REPORTED_UNKNOWN if isinstance(event, events.ReplyReported) else Trigger.GIVE_UP
+        deliveries.take_step(ledger, delivery, Step(trigger, SHARED_KEY))
 
 
 def _add(ledger: Ledger, turn: Turn | None, event: events.Outgoing) -> Delivery:
@@ -160,9 +179,21 @@ def _reported_before(ledger: Ledger, turn: Turn | None, report: events.ReplyRepo
         for row in ledger.find_deliveries(**same, **here, reported=sql.NOT_EMPTY)
         if row.place in places and (row.agent == address["agent"] or not (row.agent and address["agent"]))
     ]
+    if turn:
+        candidates = [row for row in candidates if not _answered_an_earlier_request(row, report, turn)]
     if not report.reply:
         candidates = [row for row in candidates if _could_be_the_same(row, report, turn, ledger.now)]
     return candidates[-1] if candidates else None
+
+
+def _answered_an_earlier_request(earlier: Delivery, report: events.ReplyReported, turn: Turn) -> bool:
+    """Whether a request came between a settled reply and this report, which is then about a new reply."""
+    asked_at = turn.record.asked_again_at
+    if earlier.in_progress or not is_after(asked_at, earlier.said_at) or (report.at and is_after(asked_at, report.at)):
+        return False
+    if report.message and report.message in earlier.message_ids:
+        return False
+    return earlier.phase == Phase.DELIVERED or earlier.digest != digest_of(report.wording)
 
 
 def _could_be_the_same(earlier: Delivery, report: events.ReplyReported, turn: Turn | None, now: datetime) -> bool:

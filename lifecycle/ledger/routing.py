@@ -75,9 +75,23 @@ def _route_final(ledger: Ledger, delivery: Delivery, turn: Turn) -> None:
         _send(ledger, delivery)
 
 
+def may_rescue(ledger: Ledger, delivery: Delivery) -> bool | None:
+    """Whether we may post what someone else failed to. None while we wait to learn its channel's settings."""
+    if delivery.kind != DeliveryKind.FINAL or delivery.turn_id is None:
+        return True
+    policies = {settings.visible_replies for settings in ledger.levels.possible(delivery.platform, delivery.channel)}
+    channel = ledger.levels.channel(delivery.platform, delivery.channel)
+    if len(policies) > 1 and not (channel and channel.lookup_error):
+        names.want_lookup(ledger, delivery.chat)
+        return None
+    return policies == {"automatic"}
+
+
 def drop_if_repeat(ledger: Ledger, delivery: Delivery) -> bool:
     """Drop a final that the turn has sent before, as after a model failover. If that one was lost, it is retried."""
     for earlier in deliveries.same_words_in_turn(ledger, delivery):
+        if earlier.kind != delivery.kind and not delivery.reported:
+            continue
         is_ours = earlier.expires_at is not None
         if earlier.phase == Phase.DELIVERED or is_ours:
             ledger.remove_delivery(delivery)

@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 ROWS_AT_ONCE = 200
 AGENT_KINDS = ("final", "tool", "error")
-RECEIPT = re.compile(r"\n\n?[^\n]{0,80}⏱️[ ]\d[^\n]{0,20}\Z")
+RECEIPT = re.compile(r"\n\n?(?:-# )?_?(?:🧠|🛠\ufe0f?) \d[^\n]{0,80}⏱\ufe0f? \d[^\n]{0,20}\Z")
 
 
 def in_batches(rows: Any) -> Iterator[list[Any]]:
@@ -165,7 +165,7 @@ def phase_of(row: Any) -> str:
 def digest(text: str) -> str:
     if receipt := RECEIPT.search(text, max(0, len(text) - 120)):
         text = text[: receipt.start()]
-    return hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()[:16]
+    return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16]
 
 
 def link_activity(apps: Any, schema_editor: Any) -> None:

@@ -18,6 +18,7 @@ class Source(models.Model):
     name = models.CharField(max_length=100, unique=True)
     heard_at = models.DateTimeField(null=True, blank=True)
     beat_seconds = models.FloatField(null=True, blank=True)
+    beat_at = models.DateTimeField(null=True, blank=True)  # the latest heartbeat, on the sender's clock
     boot = models.CharField(max_length=255, blank=True)
     connection = models.CharField(max_length=32, blank=True)
     due_at = models.DateTimeField(null=True, blank=True)

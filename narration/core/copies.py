@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lifecycle.core import receipt
 from narration.core import blocks, emoji_names
 from narration.core.calls import Posted
 from narration.core.splitting import UNSPACED
@@ -15,7 +16,7 @@ from narration.core.splitting import UNSPACED
 # Each pattern's groups are the markup. One without groups is markup as a whole.
 _ANYWHERE = [
     r"[\s\u200b\ufe0f]+",
-    r"^(?:-# )?_?(?:🧠|🛠\ufe0f?) \d[^\n]{0,80}⏱\ufe0f? \d[^\n]{0,20}$",  # a receipt
+    rf"^{receipt.LINE}$",
     r"^\(This may be a repeat\.\)$",
     rf"^{blocks.DELIMITER_ROW}",
 ]

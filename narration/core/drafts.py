@@ -56,6 +56,7 @@ class TurnSnapshot:
     reason: str
     settings: Settings
     narration: str = ""  # empty when the draft should fall back to tool lines
+    earlier_requests: frozenset[str] = frozenset()  # ids of messages from before it was last asked afresh
 
 
 def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:

@@ -157,6 +157,8 @@ def _reaction_steps(
     turn: TurnSnapshot, message: str, others: Collection[str], chat: ChatState, style: Style
 ) -> Iterator[Step]:
     emoji, present = _emoji(turn.state, turn.settings, style), chat.reactions.get(message, {})
+    if message in turn.earlier_requests and any(sure and shown != style.working for shown, sure in present.items()):
+        return  # it keeps the outcome that it had when the next request reopened the turn
     for theirs in {_emoji(state, turn.settings, style) for state in others} - {emoji}:
         present.pop(theirs, None)  # the other turn will remove it when it is done with it
     if turn.state == TurnState.RESPONDED and Step(Call.REACT, message, emoji).name in chat.refused:

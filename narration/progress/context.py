@@ -36,6 +36,7 @@ class DraftContext:
     narration: Narration | None  # None until the turn has had a utility model
     settings: Settings
     messages: dict[str, set[str]]  # see `reconciling.plan`
+    earlier: frozenset[str]  # see `TurnSnapshot.earlier_requests`
     bot: Platform | None
     model: client.UtilityModel | None
 
@@ -43,7 +44,7 @@ class DraftContext:
         if self.bot is None:
             return reconciling.Plan([], None)
         narration = self.narration.current_text if self.narration and self.model else ""
-        snapshot = TurnSnapshot(self.facts, self.turn.state, self.turn.reason, self.settings, narration)
+        snapshot = TurnSnapshot(self.facts, self.turn.state, self.turn.reason, self.settings, narration, self.earlier)
         return reconciling.plan(snapshot, self.messages, self.draft.chat_state, self.bot.style, now)
 
     def narration_due(self, now: datetime) -> datetime | None:
@@ -104,11 +105,18 @@ def _load(turn_ids: list[int]) -> dict[int, DraftContext]:
             narrations.get(turn.pk),
             settings,
             dict(islice(messages[turn.pk].items(), MOST_REACTED_TO)),
+            _earlier_requests(turn),
             bots[turn.platform, turn.account],
             model,
         )
     Narration.objects.bulk_create(new)
     return contexts
+
+
+def _earlier_requests(turn: Turn) -> frozenset[str]:
+    if not (since := turn.record.asked_afresh_heard):
+        return frozenset()
+    return frozenset(turn.messages.filter(heard_at__lt=since).values_list("key", flat=True))
 
 
 def _requests(turn_ids: list[int]) -> dict[int, dict[str, set[str]]]:

@@ -80,6 +80,49 @@ def test_a_request_from_another_chat_does_not_join_an_open_turn(world):
     assert Delivery.objects.get().turn.request == "My salary"
 
 
+def test_while_two_chats_share_a_key_nothing_that_names_no_chat_is_shown(world):
+    first, second = world.channel(), world.channel()
+    world.send(request("1", first), request("1", second))
+    world.send(
+        {"type": "tool.started", "turn": "1", "call": "c", "name": "read", "args": {"path": "salary.csv"}},
+        {"type": "subagent.spawned", "turn": "1", "subagent": "s", "task": "Look up the salary"},
+        reply("1", "Your salary", conversation="c"),
+        {"type": "thought", "turn": "1", "conversation": "d"},
+    )
+    world.wait(3)
+    assert "salary" not in f"{world.discord.log}{all_seen_by(Person().grant(channel=first).grant(agent='main'))}"
+    assert "did not say which" in Delivery.objects.get().reason
+
+
+def test_a_late_reply_finds_the_chat_that_had_its_key(world):
+    first, second = world.channel(), world.channel()
+    world.send(request("1", first), finish("1"))
+    written = world.clock.now().isoformat()
+    world.wait(5)
+    world.send(request("1", second), reply("1", "For the first", at=written))
+    assert (world.discord.shown(first), world.discord.shown(second)) == (["For the first"], [])
+
+
+@pytest.mark.parametrize("before", [None, {"thread": "5"}, {"account": "ops"}])
+def test_an_ended_turn_is_reopened_only_from_the_very_same_chat(world, before):
+    channel = world.channel()
+    earlier = {**request("1", channel, "My salary"), "chat": before and chat(channel, **before)}
+    world.send(earlier, reply("1", "NO_REPLY"), finish("1"))
+    world.send(request("1", channel), reply("1", "For all"))
+    assert world.discord.shown(channel) == ["For all"] and Delivery.objects.get().turn.request == "Hello"
+
+
+@pytest.mark.parametrize("policy", ["automatic", "message_tool_only"])
+def test_a_rescue_follows_the_settings_of_a_new_threads_channel(world, policy):
+    world.channel(visible_replies="message_tool_only")
+    thread = world.discord.new_thread(world.channel(visible_replies=policy))
+    world.send(
+        request("t", thread), {**reply("t", "Reasoning"), "type": "reply.reported", "outcome": "failed", "rescue": True}
+    )
+    world.wait(4)
+    assert world.discord.shown(thread) == (["Reasoning"] if policy == "automatic" else [])
+
+
 def test_a_new_thread_withholds_as_its_channel_does(world):
     thread = world.discord.new_thread(world.channel(visible_replies="message_tool_only"))
     world.send(request("t", thread), reply("t", "Private reasoning"), finish("t"))

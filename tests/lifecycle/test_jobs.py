@@ -258,3 +258,13 @@ def test_a_period_of_years_is_taken_and_an_absurd_one_is_refused(world, every, s
     event = {"id": "1", "type": "job.scheduled", "job": "j", "name": "Report", "every": every}
     response = world.ingest.post("/events", json={"events": [event]})
     assert response.status_code == status and ("every" in response.text) == (status == 400)
+
+
+def test_an_end_that_overtakes_its_start_is_not_left_with_the_run_before(world):
+    def event(type_, ago, **fields):
+        return {"type": type_, "job": "j", "at": (world.clock.now() - timedelta(seconds=ago)).isoformat(), **fields}
+
+    world.send(event("job.started", 100), event("job.finished", 10, ok=True, summary="second"))
+    world.send(event("job.started", 20), event("job.finished", 90, ok=True, summary="first"))
+    [job] = world.get("/jobs")["results"]
+    assert [(run["state"], run["summary"]) for run in job["runs"]] == [("ok", "second"), ("ok", "first")]

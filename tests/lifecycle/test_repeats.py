@@ -92,6 +92,60 @@ def test_the_note_drops_words_that_have_since_arrived_in_that_chat(world):
     assert turn.read("context") == {"note": "", "facts": []}
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [("if a:\n  b\nc", "if a:\n  b\n  c"), ("Bake\n⏱️ 5 min", "Bake\n⏱️ 9 min")]
+)
+def test_a_final_that_differs_at_all_is_no_repeat(world, first, second):
+    turn = world.ask()
+    turn.send("reply", text=first)
+    turn.answer(second)
+    assert turn.shown() == [first, second]
+
+
+def test_a_withheld_final_that_repeats_a_tool_send_needs_no_note(world):
+    turn = world.ask(visible_replies="message_tool_only")
+    turn.send("reply", text=PLAN, kind="tool")
+    turn.answer(PLAN)
+    assert (world.state(turn), turn.read("context")["note"]) == ("responded", "")
+
+
+def test_a_tool_send_of_the_same_words_makes_good_a_refused_final(world):
+    turn = world.ask()
+    world.discord.faults.append(Fault(turn.channel, 403))
+    turn.send("reply", text=PLAN)
+    turn.answer(PLAN, kind="tool")
+    assert (turn.shown(), world.state(turn)) == ([PLAN], "responded")
+
+
+@pytest.mark.parametrize("fields", [{"reply": "final"}, {}])
+def test_a_report_after_a_second_request_is_about_a_new_reply(world, fields):
+    turn = world.ask()
+    turn.send("reply.reported", text=PLAN, outcome="delivered", message="7", **fields)
+    turn.send("message.received", text="Say that again", chat=turn.chat)
+    turn.send("reply.reported", text=PLAN, outcome="failed", rescue=True, **fields)
+    assert turn.shown() == [PLAN]
+
+
+def test_a_request_that_the_platform_hands_over_twice_reopens_nothing(world):
+    turn = world.ask()
+    turn.answer()
+    turn.send("message.received", text=turn.text, chat=turn.chat, message=turn.message)
+    assert (world.state(turn), world.row(turn).messages.count()) == ("responded", 1)
+
+
+@pytest.mark.parametrize(("refused", "first", "second"), [(True, "⚠️", ["✅"]), (False, "✅", [])])
+def test_each_request_keeps_its_own_outcome_when_the_next_reopens_the_turn(world, refused, first, second):
+    turn = world.ask()
+    world.discord.faults.append(Fault(turn.channel, 403, times=refused))
+    turn.answer(PLAN)
+    world.wait(2)
+    message = world.discord.say(turn.channel, "And mine?")
+    turn.send("message.received", text="And mine?", chat=turn.chat, message=message)
+    turn.answer("Yours." if refused else "NO_REPLY")
+    world.wait(3)
+    assert (turn.reactions(), world.discord.reactions[message]) == ([first], second)
+
+
 def test_the_note_gives_each_items_age(world):
     turn = world.ask(visible_replies="message_tool_only")
     turn.answer("Last week's plan")

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 from lifecycle.ledger import health, writing
 from lifecycle.models import Source, SubAgent, Turn
 from narration.tasks import deliver
@@ -296,3 +298,15 @@ def test_a_tool_name_that_grows_when_redacted_is_stored(world):
     turn = world.ask()
     turn.tool("x" * 241 + " password=a1B2", ok=False)
     assert len(world.row(turn).calls.get(state="failed").name) <= 255
+
+
+@pytest.mark.parametrize("late", ["old", "new"])
+def test_a_late_heartbeat_interrupts_no_turn_of_the_new_process(world, late):
+    beats = {boot: {"type": "heartbeat", "every": 600, "boot": boot} for boot in ("old", "new")}
+    world.send({**beats["old"], "at": world.clock.now().isoformat()})
+    for beat in beats.values():
+        beat["at"] = world.clock.now().isoformat()
+    world.send(beats["new" if late == "old" else "old"])
+    turn = world.ask()
+    world.send(beats[late])
+    assert world.state(turn) == "processing"

@@ -62,6 +62,18 @@ _PLACES = [
         ("redis-cli", rf"redis-cli[^\n|;&]{{0,120}}?[ ]-a[ ]{_ARGUMENT}", Look.WORD),
         ("pin", r"\bPIN(?:[:：]\*{0,2}|\*{0,2}[:：]|[ ]is)[ ]?(\d{4,8})\b", Look.MIXED),
         (" / ", r"(?i:login|credentials|creds):\*{0,2}[ ][\w.@-]{1,80}+[ ]/[ ](\S{5,200}[^\s.,])", Look.MIXED),
+        ("@tcp(", r"(?<![\w.-])[\w.-]{1,80}+:([^\s@]{1,200}+)@tcp\(", Look.WORD),
+        (
+            "(",
+            r"""(?:\bauth[ ]?=[ ]?|\.login|BasicAuth)\([ ]?["'][^"'\n]{1,100}+["'],[ ]?["']([^"'\n]{1,200}+)["']""",
+            Look.WORD,
+        ),
+        (
+            "value",
+            r"""(?i:password|passwd|secret|token|api_?key) (?:["'],\s{0,40}+|\s{1,40}+)
+                ["']?value["']?[ ]?[:=][ ]?["']?([^\s"',}]{1,200}+)""",
+            Look.MIXED,
+        ),
         ("identified ", r"(?i:identified[ ](?:with[ ]\w{1,40}[ ])?by)[ ]'([^'\n]{1,200}+)'", Look.WORD),
     ]
 ]

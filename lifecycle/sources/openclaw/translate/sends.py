@@ -8,6 +8,7 @@ import re
 from typing import Literal
 
 from lifecycle.core.events import Chat
+from lifecycle.core.receipt import without_receipt
 from lifecycle.sources.openclaw.translate import jobs, outbox, records, requests
 from lifecycle.sources.openclaw.translate.addresses import agent_of, chat_of, same_room, same_session
 from lifecycle.sources.openclaw.translate.memory import Run, Send, Uptime
@@ -30,7 +31,6 @@ _FAILURE_LINES = (
     "⚠️ OpenClaw couldn't produce or deliver a reply.",
     "This message was not queued because the session queue is full.",
 )
-_RECEIPT = re.compile(r"\n\n?[^\n]{0,80}⏱️ \d[^\n]{0,20}\Z")
 _REFUSAL = re.compile(r"\b40[0-4]\b|missing (?:access|permission)|forbidden|not found|ECONNREFUSED", re.IGNORECASE)
 
 
@@ -159,7 +159,7 @@ def _under_way(translator: Translator, record: records.Sent, chat: Chat) -> Send
 
 
 def _by_text(sends: list[Send], record: records.InChat) -> Send | None:
-    whole, bare = digest(record.text), digest(_strip_receipt(record.text))
+    whole, bare = digest(record.text), digest(without_receipt(record.text))
     same = [send for send in sends if send.digest == (bare if send.receipt else whole)]
     return min(same, key=lambda send: send.session != record.session, default=None)
 
@@ -167,12 +167,7 @@ def _by_text(sends: list[Send], record: records.InChat) -> Send | None:
 def _without_receipt(send: Send, text: str) -> str:
     if not text.strip():
         return ""
-    return _strip_receipt(text) if send.receipt else text
-
-
-def _strip_receipt(text: str) -> str:
-    found = _RECEIPT.search(text, max(0, len(text) - 120))
-    return text[: found.start()] if found else text
+    return without_receipt(text) if send.receipt else text
 
 
 def _give_up_on_chat(translator: Translator, chat: Chat) -> None:

@@ -1,0 +1,16 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    dependencies = [
+        ('lifecycle', '0016_chat_checks'),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name='source',
+            name='beat_at',
+            field=models.DateTimeField(blank=True, null=True),
+        ),
+    ]
