@@ -4,7 +4,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('lifecycle', '0016_chat_checks'),
+        ('lifecycle', '0017_incident_advice'),
     ]
 
     operations = [
