@@ -113,7 +113,7 @@ def _place(choice: str) -> names.Place:
 def _choices(visit: Visit) -> Context:
     """Even the name of an agent, a channel or a person is shown only to those who may see their turns."""
     viewer = visit.viewer
-    recent = Turn.objects.filter(pk__in=viewer.turns().order_by("-pk").values("pk")[:RECENT])
+    recent = viewer.turns().order_by("-pk")[:RECENT]
     agents, channels = Agent.objects.all(), Channel.objects.exclude(key="")
     if not viewer.sees_all:
         seen = set(recent.values_list("agent", "platform", "channel"))
