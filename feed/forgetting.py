@@ -136,7 +136,7 @@ def _erase(pending: QuerySet[PendingErasure]) -> None:
     for source_id, ids in _in_batches(by_source):
         with writing(source_id, clock.now()):
             Activity.objects.filter(turn__in=ids).update(detail="")
-            Incident.objects.filter(turn__in=ids).update(detail="")
+            Incident.objects.filter(turn__in=ids).update(detail="", advice="")
             WebhookCall.objects.filter(item__in=Activity.objects.filter(turn__in=ids).values("pk")).delete()
     _delete_posts({turn_id for turns in by_source.values() for turn_id in turns})
     if by_source:
