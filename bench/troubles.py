@@ -19,7 +19,7 @@ REQUEST = "Trouble"
 class Troubles:
     def __init__(self, product):
         self.product, self.phone, self.played = product, Phone(), []
-        self.phone.refusals = 2
+        self.phone.is_flaky = True
         self.mortal = product.client("ingest")
         target = {"url": self.phone.url, "kinds": list(IncidentKind)}
         product.admin.post("/alerts", json=target).raise_for_status()

@@ -15,13 +15,13 @@ class Phone:
 
     def __init__(self):
         self.received, self.status, self.headers = [], 200, {}
-        self.refusals = 0  # how many of the next posts get a 503
+        self.is_flaky, self._refused = False, set()  # a flaky one refuses each alert once
         self.port = background.serve(self._take)
         self.url = f"json://127.0.0.1:{self.port}/s3cret-path"
 
     async def _take(self, request):
-        if self.refusals:
-            self.refusals -= 1
+        if self.is_flaky and (body := await request.read()) not in self._refused:
+            self._refused.add(body)
             return web.Response(status=503)
         if self.status == 200:
             self.received.append(json.loads(await request.read()))
