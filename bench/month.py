@@ -5,12 +5,13 @@ from datetime import timedelta
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.db import connection, transaction
-from django.db.models import DateTimeField, F, Max
+from django.db.models import DateTimeField, F, Max, Sum
+from django.db.models.functions import TruncDate
 
 from feed.models import Grant
-from lifecycle.models import Channel, Delivery, StateCount, Turn
+from lifecycle.models import Channel, DailyUsage, Delivery, StateCount, Turn
 
-COPIED = ("Turn", "Message", "Event", "ToolCall", "SubAgent", "Delivery", "Activity", "JobRun")
+COPIED = ("Turn", "Message", "Event", "ToolCall", "SubAgent", "Delivery", "Activity", "JobRun", "ModelCall")
 
 
 def shifted(column, seconds):
@@ -28,6 +29,16 @@ def expression(field, copy, seconds, turns):
     if field.name == "delivery" and field.is_relation:
         return "NULL"
     return f"'{copy:04}-' || {column}" if field.name == "key" else column
+
+
+def sum_usage_again():
+    DailyUsage.objects.all().delete()
+    days = Turn.objects.values("source_id", "agent", "platform", "channel", "sender", day=TruncDate("opened_at"))
+    totals = {f"sum_{name}": Sum(name) for name in ("input_tokens", "output_tokens", "cost")}
+    DailyUsage.objects.bulk_create(
+        DailyUsage(model=f"model of {day['agent']}", **{name.removeprefix("sum_"): day[name] for name in day})
+        for day in days.annotate(**totals)
+    )
 
 
 def stretch(copies):
@@ -59,6 +70,7 @@ def stretch(copies):
                 f"delivery_id + {copy * deliveries}, words || 'copy{copy} ' FROM lifecycle_searchentry "
                 f"WHERE id <= {entries} ORDER BY id"
             )
+        sum_usage_again()
         StateCount.objects.update(count=F("count") * copies)
         Turn.objects.filter(needs_reconcile=True).update(needs_reconcile=False)
     if connection.vendor == "postgresql":

@@ -24,6 +24,8 @@ def one_turn(number, at, dice):
     for event in events:
         if event["type"] == "tool.finished" and dice.random() < 0.03:
             event.update(ok=False, error="It timed out.")
+    used = {"model": f"model-{number % 3}", "input_tokens": 20_000, "output_tokens": 300, "cost": 0.02}
+    events += [{"id": key(), "type": "usage", "turn": reply["turn"], **used} for _ in range(3)]
     if number % 10 == 0:
         child = {"turn": reply["turn"], "subagent": "child"}
         events.append({"id": key(), "type": "subagent.spawned", "task": "Check the links", **child})
@@ -110,6 +112,9 @@ def measure(product):
     for name, path in pages.items():
         yield f"{name}, p95: admin / limited user", both(path), GOAL
     yield "A turn of 10,000 events, p95", speed(product, admin, f"/turns/{long_turn}"), GOAL
+    run = product.get("/jobs")["results"][0]
+    for name, path in (("A job", f"/jobs/{run['id']}"), ("A run", f"/jobs/{run['id']}/runs/{run['runs'][0]['id']}")):
+        yield f"{name}, p95", speed(product, admin, path), GOAL
     sections = "lifecycle/channel", "lifecycle/agent", "lifecycle/token", "feed/webhook", "auth/user"
     yield "The admin site's slowest list, p95", ms(max(p95(admin, f"/admin/{name}/") for name in sections)), GOAL
     filters = "", "?state=undelivered", "?channel=room-3", "?q=notes", "?q=copy100", "?sender=person-3"
