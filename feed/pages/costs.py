@@ -13,7 +13,7 @@ from feed.pages import charts, jobs, parts
 from feed.pages.charts import Series
 from feed.pages.page import Context
 from lifecycle.core.text import dollars
-from lifecycle.models import Channel, Job, Message, ModelCall
+from lifecycle.models import Channel, Job, ModelCall
 
 MOST_LISTED = 6
 
@@ -67,16 +67,16 @@ def over_days(viewer: Viewer, today: date, days: int) -> Context:
     by_day = sums("day", "is_narration")
     if not by_day:
         return {}
-    by_work, by_place = sums("agent", "model", "job"), sums("platform", "channel", "sender")
+    groups = sums("channel", "sender", "platform", "agent", "model", "job")  # one pass serves all five lists
     return {
         "spending_note": f"{parts.cost(_dearest(by_day)[()])} since {dates[0]:%b} {dates[0].day}, in UTC days",
         "spending": _chart(by_day, dates),
         "cost_lists": [
-            ("model", _named(_dearest(by_work, "model"))),
-            ("agent", _named(_dearest([group for group in by_work if group["agent"]], "agent"))),
-            ("channel", _channels([group for group in by_place if group["channel"]])),
-            ("person", _people(viewer, [group for group in by_place if group["sender"]])),
-            ("job", _jobs([group for group in by_work if group["job"]])),
+            ("model", _named(_dearest(groups, "model"))),
+            ("agent", _named(_dearest([group for group in groups if group["agent"]], "agent"))),
+            ("channel", _channels([group for group in groups if group["channel"]])),
+            ("person", _people(viewer, [group for group in groups if group["sender"]])),
+            ("job", _jobs([group for group in groups if group["job"]])),
         ],
     }
 
@@ -119,8 +119,12 @@ def _channels(groups: list[dict[str, Any]]) -> list[Share]:
 def _people(viewer: Viewer, groups: list[dict[str, Any]]) -> list[Share]:
     shares = _dearest(groups, "platform", "sender")
     for (platform, sender), share in shares.items():
-        own = Message.objects.filter(viewer.granted("turn__"), sender=sender, turn__platform=platform)
-        share.name = own.order_by("-turn").values_list("sender_name", flat=True).first() or sender
+        # Naming one of their channels lets an index find their latest turn.
+        channel = next(
+            group["channel"] for group in groups if (group["platform"], group["sender"]) == (platform, sender)
+        )
+        own = viewer.turns().filter(platform=platform, channel=channel, sender=sender)
+        share.name = own.order_by("-pk").values_list("sender_name", flat=True).first() or sender
         share.note = platform.capitalize()
     return list(shares.values())
 
