@@ -117,6 +117,23 @@ test("a receipt that was offered during the answer is applied to it without wait
   assert.equal(await send({ text: "And more." }), undefined);
 });
 
+for (const [end, isKept] of [
+  [{ phase: "error", aborted: true }, false],
+  [{ phase: "end", terminalReply: { disposition: "empty" } }, false],
+  [{ phase: "end", terminalReply: { disposition: "visible" } }, true],
+]) {
+  test(`after ${JSON.stringify(end)}, an offer is ${isKept ? "kept" : "void"}`, async (t) => {
+    const gateway = await start(t);
+    await gateway.begin();
+    gateway.answer = { offers: Array(8).fill("\nRECEIPT") };
+    gateway.emit("assistant", { text: "Yes." });
+    await gateway.sent();
+    gateway.emit("lifecycle", end);
+    const event = { payload: { text: "Text." }, kind: "final", runId: "run" };
+    assert.equal(Boolean(await gateway.hooks.reply_payload_sending(event, CHAT)), isKept);
+  });
+}
+
 test("an offer is void once there is more work to count", async (t) => {
   const gateway = await start(t);
   await gateway.begin();

@@ -52,12 +52,18 @@ function tellOfWork(run, record, { counts = true, expendable = true } = {}) {
   link.ask(record, { expendable }).then((answer) => Object.assign(offer, { at, receipts: answer?.offers }));
 }
 
+function endsUnanswered({ phase, aborted, terminalReply }) {
+  return phase === "error" || (phase === "end" && (aborted || terminalReply?.disposition !== "visible"));
+}
+
 function onAgentEvent(event) {
   const { stream, data } = event;
   const run = runOf(event.runId, event.sessionKey);
   if (!run) return;
   if (stream === "lifecycle" && (data.phase === "end" || data.phase === "error")) run.ended = true;
   if (run.hidden) return;
+  // What follows a run that ends without an answer is OpenClaw's own text, which gets no receipt.
+  if (stream === "lifecycle" && endsUnanswered(data)) run.offer = undefined;
   if (stream === "lifecycle" && PHASES.has(data.phase)) {
     if (data.phase === "start") tellOfWork(run, records.lifecycle(event, run), { expendable: false });
     else link.tell(records.lifecycle(event, run, shared.approvals?.DEFAULT_EXEC_APPROVAL_TIMEOUT_MS));
