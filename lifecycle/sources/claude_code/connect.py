@@ -1,7 +1,6 @@
 """`connect claude-code`, `disconnect claude-code`, and what `doctor` checks."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from lifecycle.sources.claude_code import settings_file, telemetry, versions
 from lifecycle.sources.claude_code.settings_file import ALLOWED_URLS, ROUTE, Settings
 from lifecycle.sources.claude_code.translation import AGENT
 from lifecycle.sources.claude_code.versions import HTTP_HOOKS_SINCE, Installation
+from lifecycle.sources.files import explained
 
 SUBJECT = "Claude Code"
 CONNECT = "Run `openclaw-web connect claude-code`."
@@ -51,7 +51,7 @@ def plan_connect(url: str) -> Plan:
         changes.append(f"Add that address to {ALLOWED_URLS}")
 
     def apply() -> None:
-        with _explained(path):
+        with explained(path):
             settings_file.write(path, wanted)
         if new_token:
             new_token.source = Source.objects.get_or_create(name=AGENT)[0]
@@ -75,7 +75,7 @@ def plan_disconnect() -> Plan:
     token = _token(settings)
 
     def apply() -> None:
-        with _explained(path):
+        with explained(path):
             settings_file.restore(path, hooks[0]["url"], _secret(settings))
         if token:
             Token.objects.filter(pk=token.pk).update(revoked_at=clock.now())
@@ -156,11 +156,3 @@ def _secret(settings: Settings) -> str:
 def _token(settings: Settings) -> Token | None:
     token = Token.find(_secret(settings))
     return token if token and token.grants(Scope.INGEST) else None
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ConnectError(f"{path} cannot be written: {error.strerror}.") from None

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +15,7 @@ from lifecycle import environment
 from lifecycle.sources import ConnectError
 from lifecycle.sources.claude_code import telemetry
 from lifecycle.sources.claude_code.translation import HOOKS
+from lifecycle.sources.files import replace_file
 
 ROUTE = "/api/v1/claude-code/hooks"
 ALLOWED_URLS = "allowedHttpHookUrls"
@@ -100,16 +100,16 @@ def write(path: Path, settings: Settings) -> None:
         shutil.copy(path, _original(path))
     elif not path.exists():
         _original(path).unlink(missing_ok=True)
-    _replace(path, _as_written(path, settings), 0o600)  # it now holds a token
+    replace_file(path, _as_written(path, settings), 0o600)  # it now holds a token
 
 
 def restore(path: Path, url: str, secret: str) -> None:
     current, original = read(path), _original(path)
     cleaned, usage = without_hooks(current), bool(telemetry.ours(current))
     if original.exists() and current == with_hooks(read(original), url, secret, our_hooks(current), usage=usage):
-        _replace(path, original.read_bytes(), original.stat().st_mode)
+        replace_file(path, original.read_bytes(), original.stat().st_mode)
     elif cleaned or original.exists():
-        _replace(path, _as_written(path, cleaned), path.stat().st_mode)
+        replace_file(path, _as_written(path, cleaned), path.stat().st_mode)
     else:
         path.resolve().unlink()
     original.unlink(missing_ok=True)
@@ -123,18 +123,6 @@ def _as_written(path: Path, settings: Settings) -> bytes:
     indent = re.search(rb'\n([ \t]+)"', path.read_bytes() if path.exists() else b"")
     text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
-
-
-def _replace(path: Path, content: bytes, mode: int) -> None:
-    """All at once, since a running Claude Code reloads it, and through any link into someone's dotfiles."""
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as file:
-        file.write(content)
-    Path(file.name).chmod(mode)
-    if target.exists() and os.geteuid() == 0:  # under sudo, or its owner could no longer read their own rules
-        os.chown(file.name, target.stat().st_uid, target.stat().st_gid)
-    Path(file.name).replace(target)
 
 
 def _hooks(group: Any) -> list[Any]:

@@ -9,14 +9,13 @@ import yaml
 
 from lifecycle import environment
 from lifecycle.models import Scope, Source, Token
-from lifecycle.sources import ConnectError, Plan
+from lifecycle.sources import ConnectError, Plan, retiring
 from lifecycle.sources.files import explained
 from lifecycle.sources.hermes import journal, yaml_text
 from lifecycle.sources.hermes.doctor import diagnose
 from lifecycle.sources.hermes.home import PLUGIN, Home
 from lifecycle.sources.hermes.journal import Connection, Edit
 from lifecycle.sources.hermes.survey import ENABLED, names_in, survey
-from lifecycle.sources.openclaw.install import retiring
 
 __all__ = ["diagnose", "plan_connect", "plan_disconnect"]
 

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from lifecycle.models import Scope, Source, Token
-from lifecycle.sources import ConnectError, Plan
+from lifecycle.sources import ConnectError, Plan, retiring
 from lifecycle.sources.openclaw.doctor import diagnose
-from lifecycle.sources.openclaw.install import bridge, imported_settings, journal, reloading, retiring
+from lifecycle.sources.openclaw.install import bridge, imported_settings, journal, reloading
 from lifecycle.sources.openclaw.install.config import Config, Edit, config_path, state_folder
 from lifecycle.sources.openclaw.install.journal import Carried, Connection
 from lifecycle.sources.openclaw.install.survey import Survey, survey, telegram_webhook_ports
