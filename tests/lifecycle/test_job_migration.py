@@ -15,7 +15,8 @@ def migrate(transactional_db):
     loader, state = MigrationLoader(connection), ProjectState()
     with pytest.raises(InterruptedError), connection.schema_editor() as editor:
         for table in connection.introspection.table_names():
-            if table.startswith("lifecycle_"):
+            # SQLite drops the search index's own tables along with it.
+            if table.startswith("lifecycle_") and not table.startswith("lifecycle_searchindex_"):
                 editor.execute(editor.sql_delete_table % {"table": editor.quote_name(table)})
 
         def apply(prefix):

@@ -251,7 +251,8 @@ def test_stale_messages_expire_unsent_and_are_reported_once(world):
     for _ in range(2):
         world.be_down_for(15 * 3600)
         world.wait(3)
-    assert world.discord.shown(chat["channel"]) == [] and world.activity() == ["delivery.failed"]
+    assert world.discord.shown(chat["channel"]) == []
+    assert world.activity() == ["service.back", "delivery.failed", "service.back"]
 
 
 def test_a_notice_that_cannot_be_sent_is_one_alert_and_leaves_the_work_intact(world):

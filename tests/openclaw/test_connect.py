@@ -378,7 +378,8 @@ def test_disconnect_removes_the_backlog(openclaw):
 
 
 def test_doctor_notices_a_gateway_that_takes_messages_in_and_runs_none(openclaw, world):
-    beats = [{"hook": "heartbeat", "every": 20, "version": bridge.TESTED_WITH, "at": n * 20_000} for n in range(10)]
+    beat = {"hook": "heartbeat", "every": 20, "version": bridge.TESTED_WITH, "bridge": bridge.VERSION}
+    beats = [{**beat, "at": n * 20_000} for n in range(10)]
     gateway = Playback(world).play([received("1"), *beats], pause=0)
     assert ["has not begun to work" in fault for fault in faults()] == [True]
     gateway.play([prompt("a")], pause=0)
@@ -387,7 +388,7 @@ def test_doctor_notices_a_gateway_that_takes_messages_in_and_runs_none(openclaw,
 
 def test_doctor(openclaw):
     def report(version, *records):
-        beat = {"hook": "heartbeat", "every": 20, "version": version}
+        beat = {"hook": "heartbeat", "every": 20, "version": version, "bridge": bridge.VERSION}
         numbered = [{"seq": seq, "at": 1_800_000_000_000, **r} for seq, r in enumerate([beat, *records], 1)]
         intake.take(Token.objects.last(), version, numbered, clock.now())
 

@@ -235,9 +235,15 @@ def test_it_can_send_every_field_of_a_turns_events():
         turn.fail("Broken")
     web.close(30)
     for_spans = {"reports_starts", "reports_replies", "calls"}
+    for_gateways = {"held"}  # a message that opens no block, which `web.send` reports
     for event in Batch(events=door.taken).events:
         sent = {name for each in door.taken if each["type"] == event.type for name in each}
-        assert type(event).model_fields.keys() - sent - for_spans <= {"at", "conversation", "agent", "job"}, event.type
+        assert type(event).model_fields.keys() - sent - for_spans - for_gateways <= {
+            "at",
+            "conversation",
+            "agent",
+            "job",
+        }, event.type
     assert door.taken[1]["chat"].keys() == events.Chat.model_fields.keys() and door.taken[1]["agent"] == "other"
     assert [event["denied"] for event in door.taken if "denied" in event] == [True]
 

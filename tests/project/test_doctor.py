@@ -46,7 +46,12 @@ def use(world, monkeypatch, server):
     return token
 
 
-def test_a_sound_set_up_passes_and_nothing_is_posted(world, monkeypatch):
+@pytest.fixture
+def alerted(world):
+    assert world.admin.post("/alerts", json={"url": Phone().url}).status_code == 201
+
+
+def test_a_sound_set_up_passes_and_nothing_is_posted(world, alerted, monkeypatch):
     servers = Slack(), Telegram(), Mattermost()
     for server in servers:
         use(world, monkeypatch, server)
@@ -101,7 +106,7 @@ def test_a_locked_thread_and_a_forum_as_the_activity_channel_are_faults(world):
     assert not passed and "Manage Threads" in printed and "A forum takes no messages" in printed
 
 
-def test_a_refusal_counts_until_a_later_message_gets_through(world):
+def test_a_refusal_counts_until_a_later_message_gets_through(world, alerted):
     channel = world.channel()
     world.discord.faults += [Fault(channel, 403), Fault(channel, 403, kind="reaction")]
     world.ask(channel=channel).answer()
