@@ -16,6 +16,7 @@ from narration.core.markup import escape
 APPEARS_AFTER = timedelta(seconds=1.5)
 SLOW_CALL = timedelta(seconds=30)
 TOOL_LINES = 5
+FAILED_LINES = 3
 MINUTE = timedelta(minutes=1)
 
 _AGE = "Working for over "
@@ -157,12 +158,12 @@ def _steps(facts: TurnFacts) -> list[str]:
 def _failed_steps(facts: TurnFacts) -> list[str]:
     """The latest calls that failed or were denied, unless the same step has worked since."""
     endings = {}
-    for call in calls_in_order(facts)[-TOOL_LINES:]:
+    for call in calls_in_order(facts):
         if call.state in _CALL_ENDINGS:
             endings[call.line] = _CALL_ENDINGS[call.state]
         elif call.state == ToolCallState.OK:
             endings.pop(call.line, None)
-    return [f"• {line}{ending}" for line, ending in endings.items()]
+    return [f"• {line}{ending}" for line, ending in endings.items()][-FAILED_LINES:]
 
 
 def _last_step(facts: TurnFacts) -> str:

@@ -70,6 +70,13 @@ class Plan:
     steps: list[Step]  # the most important first
     changes_at: datetime | None
 
+    def with_edits_after(self, moment: datetime) -> "Plan":
+        steps = [
+            replace(step, not_before=latest(step.not_before, moment)) if step.call == Call.EDIT else step
+            for step in self.steps
+        ]
+        return Plan(steps, self.changes_at)
+
     def due(self, now: datetime) -> datetime | None:
         times = [latest(step.not_before, now) for step in self.steps]
         return min(filter(None, [*times, self.changes_at]), default=None)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from operator import itemgetter
 
@@ -25,6 +25,7 @@ from narration.platforms.base import Platform
 
 # Each joined message gets its own reaction, up to a point.
 MOST_REACTED_TO = 20
+WAIT_FOR_WORDS = timedelta(seconds=1.5)
 LOCK = "drafts"
 
 
@@ -45,7 +46,17 @@ class DraftContext:
             return reconciling.Plan([], None)
         narration = self.narration.current_text if self.narration and self.model else ""
         snapshot = TurnSnapshot(self.facts, self.turn.state, self.turn.reason, self.settings, narration, self.earlier)
-        return reconciling.plan(snapshot, self.messages, self.draft.chat_state, self.bot.style, now)
+        plan = reconciling.plan(snapshot, self.messages, self.draft.chat_state, self.bot.style, now)
+        if narration and (until := self._new_words_by(now)):
+            return plan.with_edits_after(until)
+        return plan
+
+    def _new_words_by(self, now: datetime) -> datetime | None:
+        """How long an edit waits for the model, so that a failure and the words that follow it make one edit."""
+        if self.narration and self.narration.holder and (asked_at := self.narration.narrator.asked_at):
+            return asked_at + WAIT_FOR_WORDS
+        due = self.narration_due(now)
+        return now + WAIT_FOR_WORDS if due and due <= now else None
 
     def narration_due(self, now: datetime) -> datetime | None:
         if not (self.model and self.narration):

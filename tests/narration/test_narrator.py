@@ -43,14 +43,12 @@ def test_a_failure_is_stated_at_once_from_the_facts_and_the_model_is_not_told(wo
     assert told.endswith("Current step: Restart the gateway") and "fail" not in told
 
 
-@pytest.mark.parametrize("since", [["Restart the gateway"], [f"Read part {i}" for i in range(5)]])
-def test_a_failure_leaves_the_draft_once_the_step_works_or_five_more_have_begun(world, since):
+def test_a_failure_leaves_the_draft_once_the_step_works(world):
     turn = world.ask(agent="narrated")
     turn.tool(ok=False, title="Restart the gateway")
-    for title in since:
-        world.wait(5)
-        assert "• Restart the gateway (failed)" in turn.shown()[0]
-        turn.tool(title=title)
+    world.wait(5)
+    assert "• Restart the gateway (failed)" in turn.shown()[0]
+    turn.tool(title="Restart the gateway")
     world.wait(5)
     assert "Checking the notes" in turn.shown()[0] and "failed" not in turn.shown()[0]
 
@@ -146,3 +144,15 @@ def test_a_slow_model_delays_no_answer_and_its_late_words_touch_nothing(world, m
     narrator.step()
     world.wait(1)
     assert len(turn.calls()) == calls and [*Narration.objects.values_list("text", "holder")] == [("", "")]
+
+
+def test_a_failure_costs_one_edit_and_stays_in_view(world):
+    turn = world.ask(agent="narrated")
+    turn.tool()
+    world.wait(2)
+    turn.tool(title="Restart the gateway", ok=False)
+    world.wait(2)
+    assert len(turn.calls("edit")) == 1
+    work(world, turn, 8)
+    world.wait(2)
+    assert "• Restart the gateway (failed)" in turn.shown()[0]
