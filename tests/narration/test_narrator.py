@@ -2,8 +2,6 @@
 
 from concurrent import futures
 
-import pytest
-
 from lifecycle.work import network
 from narration.models import Narration
 from narration.narrator import prompt, schedule
