@@ -1,7 +1,6 @@
 """What the pages offer for pasting works."""
 
 import html
-import os
 import re
 import subprocess
 
@@ -15,7 +14,7 @@ def test_the_empty_dashboards_curl_reports_a_turn(product):
     follow_link(browser, product.command("link", "--url", product.url).strip())
     command = html.unescape(re.search(r'id="example">(.*?)</pre>', browser.get("/").text, re.DOTALL)[1])
     assert command.startswith(f"curl {product.url}/")
-    subprocess.run(["sh", "-c", command], env={**os.environ, **product.env, "no_proxy": "*"}, check=True)
+    subprocess.run(["sh", "-c", command], env={**product.env, "no_proxy": "*"}, check=True)
     assert [turn["state"] for turn in product.get("/turns")["results"]] == ["responded"]
 
 
