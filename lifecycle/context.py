@@ -1,8 +1,8 @@
 """Reads from the delivery records what one agent should know about one chat."""
 
-import heapq
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet
@@ -10,6 +10,7 @@ from django.db.models.functions import Length
 
 from lifecycle import clock
 from lifecycle.core import transcript
+from lifecycle.core.delivery import Phase
 from lifecycle.core.note import MOST_ITEMS, NoteItem, write_note
 from lifecycle.core.states import SPOKEN_BY_AGENT, DeliveryState
 from lifecycle.core.transcript import Asked, ChatMessage, Mark, Said
@@ -62,7 +63,12 @@ def items_for(conversation: Conversation) -> list[NoteItem]:
     rows = list(noteworthy[:MOST_ITEMS])
     replace, now = bool(rows) and conversation.replaces_text, clock.now()
     return [
-        NoteItem(row.news, _remembered(row, replace=replace), row.arrived, now - min(row.said_at, row.created_at))
+        NoteItem(
+            row.news,
+            _remembered(row.text, row.phase, row.arrived, replace=replace),
+            row.arrived,
+            now - min(row.said_at, row.created_at),
+        )
         for row in reversed(rows)
     ]
 
@@ -75,33 +81,32 @@ def note_for(conversation: Conversation) -> str:
 def transcript_for(conversation: Conversation) -> list[ChatMessage]:
     """The newest messages, up to `LONGEST_TRANSCRIPT`. Older ones are never read."""
     replace = conversation.replaces_text
-    requests = Message.objects.filter(turn__in=conversation.turns()).order_by("-heard_at", "-pk")
-    replies = conversation.deliveries().order_by("-created_at", "-pk")
-    # Sizes first, since sorting rows with their text would make the database hold all of it.
-    sizes = heapq.merge(
-        ((at, Message, pk, size) for at, pk, size in requests.values_list("heard_at", "pk", Length("text"))),
-        ((at, Delivery, pk, size) for at, pk, size in replies.values_list("created_at", "pk", Length("body__text"))),
-        key=lambda entry: entry[0],
-        reverse=True,
-    )
-    kept: dict[object, list[int]] = {Message: [], Delivery: []}
+    requests, replies = Message.objects.filter(turn__in=conversation.turns()), conversation.deliveries()
+    if cutoff := _newest_left_out(requests, replies):
+        requests, replies = requests.filter(heard_at__gt=cutoff), replies.filter(created_at__gt=cutoff)
+    asked = sorted(requests.values_list("pk", "heard_at", "text"))
+    said = sorted(replies.values_list("pk", "created_at", "body__text", "phase", "arrived", "marks"))
+    entries: list[Asked | Said] = [Asked(at, text) for _, at, text in asked]
+    for _, at, text, phase, arrived, stored_marks in said:
+        marks = [Mark(datetime.fromisoformat(when), kind, size) for when, kind, size in stored_marks]
+        entries.append(Said(at, _remembered(text, phase, arrived, replace=replace), marks))
+    return transcript.write_transcript(entries, truncated=cutoff is not None)
+
+
+def _newest_left_out(requests: QuerySet[Message], replies: QuerySet[Delivery]) -> datetime | None:
+    """The time of the newest message that does not fit, found from sizes alone."""
+    sizes = [requests.values_list("heard_at", Length("text")), replies.values_list("created_at", Length("body__text"))]
     room = LONGEST_TRANSCRIPT
-    for _, model, pk, size in sizes:
+    for at, size in sorted(chain(*sizes), reverse=True):
         room -= size + _PER_MESSAGE
         if room < 0:
-            break
-        kept[model].append(pk)
-    asked = Message.objects.in_bulk(kept[Message])
-    said = Delivery.objects.select_related("body").in_bulk(kept[Delivery])
-    entries: list[Asked | Said] = [Asked(row.heard_at, row.text) for _, row in sorted(asked.items())]
-    for _, row in sorted(said.items()):
-        marks = [Mark(datetime.fromisoformat(at), kind, arrived) for at, kind, arrived in row.marks]
-        entries.append(Said(row.created_at, _remembered(row, replace=replace), marks))
-    return transcript.write_transcript(entries, truncated=room < 0)
+            cutoff: datetime = at
+            return cutoff
+    return None
 
 
-def _remembered(delivery: Delivery, *, replace: bool) -> str:
+def _remembered(text: str, phase: str, arrived: int, *, replace: bool) -> str:
     """With `replace`, only what is known or expected to have arrived."""
-    if replace and delivery.state not in (DeliveryState.DELIVERED, DeliveryState.PENDING):
-        return delivery.text[: delivery.arrived]
-    return delivery.text
+    if replace and Phase(phase).state not in (DeliveryState.DELIVERED, DeliveryState.PENDING):
+        return text[:arrived]
+    return text
