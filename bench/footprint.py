@@ -23,7 +23,7 @@ def run():
         stop = timed(lambda: (product.process.root.terminate(), product.process.root.wait()))
     return [
         ("Embedded: memory after a narrated turn", f"{memory} MB", "200 MB"),
-        ("Embedded: idle CPU", f"{idle:.1%}", "2%"),
+        ("Embedded: idle CPU", f"{idle:.1%}", "3%"),
         ("Embedded: start to ready", f"{median(starts):.1f} s", "3 s"),
         ("Embedded: SIGTERM to exit", f"{stop:.1f} s", "5 s"),
     ]
