@@ -61,7 +61,7 @@ def retry(ledger: Ledger, delivery_id: int) -> bool:
 def _route_final(ledger: Ledger, delivery: Delivery, turn: Turn) -> None:
     """The turn's own chat has the first say, so that naming another chat is no way round its setting."""
     for row in [turn, delivery] if delivery.proactive else [delivery]:
-        policies = {settings.visible_replies for settings in ledger.levels.possible(row.platform, row.channel)}
+        policies = _reply_policies(ledger, row)
         if len(policies) > 1:
             _await_parent(ledger, delivery, row)
             return
@@ -79,7 +79,7 @@ def may_rescue(ledger: Ledger, delivery: Delivery) -> bool | None:
     """Whether we may post what someone else failed to. None while we wait to learn its channel's settings."""
     if delivery.kind != DeliveryKind.FINAL or delivery.turn_id is None:
         return True
-    policies = {settings.visible_replies for settings in ledger.levels.possible(delivery.platform, delivery.channel)}
+    policies = _reply_policies(ledger, delivery)
     channel = ledger.levels.channel(delivery.platform, delivery.channel)
     if len(policies) > 1 and not (channel and channel.lookup_error):
         names.want_lookup(ledger, delivery.chat)
@@ -99,6 +99,11 @@ def drop_if_repeat(ledger: Ledger, delivery: Delivery) -> bool:
                 deliveries.send_again(ledger, earlier)
             return True
     return False
+
+
+def _reply_policies(ledger: Ledger, row: InChat) -> set[str]:
+    """Each value that `visible_replies` could have in this chat."""
+    return {settings.visible_replies for settings in ledger.levels.possible(row.platform, row.channel)}
 
 
 def _route_notice(ledger: Ledger, delivery: Delivery) -> None:

@@ -54,11 +54,9 @@ class TurnKeys:
         if turn is None:
             return None
         if isinstance(event, events.Outgoing) and event.chat:
-            return (
-                turn
-                if _is_same_place(turn, event.chat)
-                else self._find(_qualified(turn.key, _name_of(event.chat))) or turn
-            )
+            if _is_same_place(turn, event.chat):
+                return turn
+            return self._find(_qualified(turn.key, _name_of(event.chat))) or turn
         if turn.record.predecessor and event.at and is_after(turn.record.asked_at, event.at):
             return next(iter(self._ledger.find_turns(id=turn.record.predecessor)), turn)
         return turn
