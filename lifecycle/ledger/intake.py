@@ -85,6 +85,8 @@ class Intake:
             turn = found
             if token.is_limited and not self._reach.covers(turn.chat):  # it dates from an earlier holder of the key
                 raise BarredError("This token may not use that turn's account or channel.")
+            if turn is not keys.get(event.key_of("turn")):  # only the key's present turn has its rows loaded
+                self._ledger.facts.load_named([(turn, event)])
         else:
             return None
         if token.is_limited and not turn.platform and token.pk not in turn.record.early_tokens:

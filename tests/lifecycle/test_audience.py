@@ -94,6 +94,17 @@ def test_while_two_chats_share_a_key_nothing_that_names_no_chat_is_shown(world):
     assert "did not say which" in Delivery.objects.get().reason
 
 
+def test_a_late_end_of_a_call_finds_its_start_in_the_turn_that_had_its_key(world):
+    call = {"turn": "1", "call": "c"}
+    world.send(request("1", world.channel()), {**call, "type": "tool.started", "name": "read"}, finish("1"))
+    ended = world.clock.now().isoformat()
+    world.wait(5)
+    world.send(request("1", world.channel()))
+    world.send({**call, "type": "tool.finished", "ok": True, "at": ended})
+    first = Turn.objects.order_by("pk").first()
+    assert (first.tool_calls, [*first.calls.values_list("name", "state")]) == (1, [("read", "ok")])
+
+
 def test_a_late_reply_finds_the_chat_that_had_its_key(world):
     first, second = world.channel(), world.channel()
     world.send(request("1", first), finish("1"))
