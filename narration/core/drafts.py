@@ -67,9 +67,10 @@ def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:
     if turn.state == TurnState.TIMEOUT:
         step = wording.cause(facts, turn.state, turn.reason) if turn.reason == Reason.LOOPING else _last_step(facts)
         return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", step, *subagent_lines(facts)))
-    if (turn.state, turn.reason) == (TurnState.ERROR, Reason.FAILED):
+    if turn.state == TurnState.ERROR and (turn.reason == Reason.FAILED or facts.record.error_told):
         # A message of its own gives the error, and the draft stays as the record of the work.
-        return Wanted(Presence.KEPT, _lines("Stopped before it finished.", *subagent_lines(facts), *_steps(facts)))
+        ending = "We lost track of this request." if turn.reason == Reason.UNKNOWN else "Stopped before it finished."
+        return Wanted(Presence.KEPT, _lines(ending, *subagent_lines(facts), *_steps(facts)))
     if turn.state in TROUBLED:
         return Wanted(Presence.KEPT, _lines(f"⚠️ {explanation}"))
     last_word = facts.last_word

@@ -117,7 +117,7 @@ def test_every_asker_is_told_when_the_source_dies_and_what_it_never_resumes_is_c
     resumed.answer()
     world.wait(200)
     assert (world.state(resumed), world.state(lost)) == ("responded", "error")
-    assert all("interrupted" in text for text in lost.shown())
+    assert lost.shown()[0] == "Stopped before it finished." and "interrupted" in lost.shown()[1]
     assert [kind for kind in world.activity() if "source" in kind] == ["source.down", "source.up"]
 
 
