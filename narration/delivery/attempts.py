@@ -31,6 +31,7 @@ class DeliveryCall:
     part: DeliveryPart | None  # the next; None for a rescue that has yet to look in the chat
     message: Outgoing | None  # None for a read of the chat's history
     read_since: datetime
+    answers: str  # for a rescue's look in the chat, the id of the request
 
 
 def next_call(delivery: Delivery, bot: Platform, now: datetime) -> Call:
@@ -54,13 +55,14 @@ def begin(ledger: Ledger, delivery: Delivery, bot: Platform, chat: Chat, call: C
         message = Outgoing(part.text, _nonce(delivery), reply_to, quiet, escaped=not delivery.from_agent)
         if not delivery.message_ids and (mentions := notices.mentions_in_warning(delivery)) is not None:
             message = replace(message, is_warning=True, mentions=mentions if part.text.startswith(mentions) else "")
-    return DeliveryCall(bot, chat, attempt, part, message, delivery.unconfirmed_since or ledger.now)
+    answers = "" if part else history.request_of(deliveries.answered_turn(ledger, delivery))
+    return DeliveryCall(bot, chat, attempt, part, message, delivery.unconfirmed_since or ledger.now, answers)
 
 
 async def call_platform(request: DeliveryCall) -> CallResult:
     if request.message:
         return Sent(await request.bot.send(request.chat, request.message))
-    return await history.read(request.bot, request.chat, request.read_since)
+    return await history.read(request.bot, request.chat, request.read_since, request.answers)
 
 
 def record_result(

@@ -25,6 +25,7 @@ class Look(NamedTuple):
     bot: Platform
     chat: Chat
     since: datetime
+    request: str
 
 
 class Checking(Batch[ChatCheck, Look, History | PlatformError]):
@@ -52,7 +53,7 @@ class Checking(Batch[ChatCheck, Look, History | PlatformError]):
             elif free_at := self.limiter.take(bot, chat, Call.READ):
                 row.release(free_at)
             else:
-                claimed[row] = Look(bot, chat, turn.opened_at)
+                claimed[row] = Look(bot, chat, turn.opened_at, history.request_of(turn))
         return claimed
 
     @staticmethod

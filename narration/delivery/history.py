@@ -3,15 +3,26 @@
 from datetime import datetime, timedelta
 
 from lifecycle.core.events import Chat
-from lifecycle.models import Delivery
+from lifecycle.models import Delivery, Turn
 from narration.core.calls import History, Posted
 from narration.models import Draft
 from narration.platforms.base import Platform
 
 CLOCK_SKEW = timedelta(seconds=10)
+# An id that claims an older request is taken for one that its sender made up.
+LONGEST_BACKLOG = timedelta(days=7)
 
 
-async def read(bot: Platform, chat: Chat, since: datetime) -> History:
+def request_of(turn: Turn | None) -> str:
+    """The platform's id for the turn's first request, if it has one."""
+    return (turn.messages.order_by("pk").values_list("key", flat=True).first() or "") if turn else ""
+
+
+async def read(bot: Platform, chat: Chat, since: datetime, request: str = "") -> History:
+    """Read from `since`, or from the message `request` if that is older, as when it was reported late and undated."""
+    asked_at = await bot.written_at(request)
+    if asked_at and since - LONGEST_BACKLOG < asked_at < since:
+        since = asked_at
     return History(await bot.history(chat, since - CLOCK_SKEW))
 
 

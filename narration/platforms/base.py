@@ -119,6 +119,10 @@ class Platform(ABC):
     async def history(self, chat: Chat, since: datetime) -> list[Posted] | None:
         """All of the bot's own messages since then, oldest first. None if that cannot be known."""
 
+    async def written_at(self, message_id: str) -> datetime | None:
+        """When someone's message was posted. None if that cannot be known."""
+        return None
+
     @abstractmethod
     async def describe(self, chat: Chat) -> ChatInfo: ...
 

@@ -107,6 +107,9 @@ class Discord(Platform):
                 return None
             return [Posted(str(message.id), message.content) for message in found if message.author == client.user]
 
+    async def written_at(self, message_id: str) -> datetime | None:
+        return discord.utils.snowflake_time(int(message_id)) if re.fullmatch("[0-9]{17,20}", message_id) else None
+
     async def describe(self, chat: Chat) -> ChatInfo:
         if chat.channel.startswith(DIRECT):
             return DIRECT_CHAT

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import aiohttp
@@ -90,6 +90,10 @@ class Mattermost(Platform):
             if post.get("user_id") == me and (post.get("root_id") or "") == root
         ]
 
+    async def written_at(self, message_id: str) -> datetime | None:
+        milliseconds = (await self._post(message_id)).get("create_at")
+        return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None
+
     async def describe(self, chat: Chat) -> ChatInfo:
         channel = await self._call("GET", f"/channels/{await self._channel(chat)}")
         return DIRECT_CHAT if channel.get("type") in ("D", "G") else ChatInfo(channel.get("display_name", ""))
@@ -120,13 +124,16 @@ class Mattermost(Platform):
 
     async def _root(self, chat: Chat) -> str:
         """An agent may name a thread by any post in it, but the server takes only the first."""
+        return (await self._post(chat.thread)).get("root_id") or chat.thread
+
+    async def _post(self, post_id: str) -> dict[str, Any]:
+        """Empty if the server will not show it."""
         try:
-            post = await self._call("GET", f"/posts/{_id(chat.thread)}") if chat.thread else {}
+            return await self._call("GET", f"/posts/{_id(post_id)}") if post_id else {}
         except PlatformError as error:
             if error.failure.passes:
                 raise
-            return chat.thread
-        return post.get("root_id") or chat.thread
+            return {}
 
     async def _check_exists(self, post: str) -> None:
         """Raise if the post is gone. The server answers a change to a deleted post as if a permission were missing."""

@@ -1,7 +1,8 @@
 """Slack, through slack_sdk."""
 
+import re
 from collections.abc import Awaitable, Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
@@ -94,6 +95,9 @@ class Slack(Platform):
                 return None if page["has_more"] else await self._own(found)
             query["cursor"] = cursor
         return None
+
+    async def written_at(self, message_id: str) -> datetime | None:
+        return datetime.fromtimestamp(float(message_id), UTC) if re.fullmatch(r"\d{10}\.\d+", message_id) else None
 
     async def describe(self, chat: Chat) -> ChatInfo:
         if chat.channel.startswith((DIRECT, "D")):

@@ -52,13 +52,16 @@ def test_nor_is_it_denied_after_a_day_of_silence(world):
     assert "ask again" not in str(world.discord.log)
 
 
-@pytest.mark.parametrize(("sends_its_own", "told"), [(True, UNKNOWN), (False, ASK_AGAIN)])
+@pytest.mark.parametrize(
+    ("sends_its_own", "told"),
+    [(True, ["We lost track of this request.", UNKNOWN]), (False, ["Stopped before it finished.", ASK_AGAIN])],
+)
 def test_where_the_chat_cannot_be_read_we_know_only_what_passes_through_us(world, turn, sends_its_own, told):
     if sends_its_own:
         world.ask().send("reply.reported", text="Done.", outcome="delivered", message="1")
     world.discord.unreadable.add(turn.channel)
     world.wait(300)
-    assert turn.shown() == [told, told], "the draft, and a message that notifies"
+    assert turn.shown() == told, "the draft, and a message that notifies"
 
 
 @pytest.mark.parametrize(("failures", "reason"), [(2, "unknown"), (1000, "interrupted")])
@@ -82,3 +85,40 @@ def test_a_late_report_still_settles_it(world, turn):
     turn.send("turn.finished", outcome="ok")
     world.wait(2)
     assert (turn.reactions(), turn.shown()) == (["✅"], ["Yes."])
+
+
+def backlog(world, *more):
+    """Undated events about a request that was made and answered ten minutes ago."""
+    channel = world.channel()
+    request = world.discord.say(channel, "Is it safe?")
+    world.discord.store(channel, BOT, "Yes, it is safe.")
+    world.wait(600)
+    chat = {"platform": "discord", "channel": channel}
+    received = {"type": "message.received", "text": "Is it safe?", "chat": chat, "message": request}
+    world.send(*({"turn": "late", **event} for event in (received, *more)))
+    return channel
+
+
+def test_the_look_reaches_back_to_a_request_that_was_reported_late(world):
+    boot(world, "a")
+    backlog(world)
+    boot(world, "b")
+    world.wait(200)
+    assert "cannot tell whether it answered" in str(world.discord.messages)
+    assert "ask again" not in str(world.discord.log)
+
+
+def test_a_rescue_that_was_reported_late_does_not_post_the_answer_twice(world):
+    backlog(world, {"type": "reply.reported", "text": "Yes, it is safe.", "outcome": "unknown", "rescue": True})
+    world.wait(5)
+    assert str(world.discord.messages).count("Yes, it is safe.") == 1
+
+
+def test_the_draft_keeps_its_steps_and_one_message_says_to_ask_again(world):
+    boot(world, "a")
+    turn = world.ask()
+    turn.tool(title="Read the notes")
+    world.wait(2)
+    boot(world, "b")
+    world.wait(200)
+    assert turn.shown() == ["Stopped before it finished.\n• Read the notes", ASK_AGAIN]

@@ -255,6 +255,21 @@ def test_an_answer_that_its_sender_gave_up_on_is_delivered_only_if_missing(place
     assert (turn.shown(), turn.state()) == ([text], "responded")
 
 
+@on("slack", "mattermost")
+def test_a_rescue_looks_back_to_the_request_when_a_backlog_has_no_dates(place):
+    turn = place.ask()
+    channel, chat = turn.channel, {"platform": place.name, "channel": turn.channel}
+    request = place.server.say(channel, "Is it safe?")
+    place.server.store(channel, "", "Yes, it is safe.", body={"text": "Yes, it is safe."})
+    place.world.wait(60)
+    place.world.send(
+        {"type": "message.received", "turn": "late", "text": "Is it safe?", "chat": chat, "message": request},
+        {"type": "reply.reported", "turn": "late", "text": "Yes, it is safe.", "outcome": "unknown", "rescue": True},
+    )
+    place.world.wait(5)
+    assert turn.shown() == ["Yes, it is safe."]
+
+
 @pytest.mark.parametrize(
     ("place", "user", "channel"),
     [("slack", slack.USER, slack.DIRECT), ("telegram", *[telegram.DIRECT] * 2), ("mattermost", "u", mattermost.DIRECT)],
