@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 
 from bench.common import cpu_seconds, ms, percentile, post_all, running, timed, turn_events
 from tests.rig.agent import key
+from tests.rig.services import Services
 from tests.rig.sign_in import follow_link
 
 TURNS, COPIES = 500, 200
@@ -107,6 +108,7 @@ def measure(product):
         "History, a link that finds nothing": "/history?q=https://discord.com/channels/1/2/3",
         "Sub-agents": "/subagents",
         "Jobs": "/jobs",
+        "Incidents": "/incidents",
         **{f"Insights, {period}": f"/insights?period={period}" for period in ("24h", "7d", "30d")},
     }
     for name, path in pages.items():
@@ -128,8 +130,14 @@ def measure(product):
         yield f"An event reaches an open {name} page, p95", ms(until_shown(product, admin, path, turn)), GOAL
 
 
-def run(**options):
-    with running(**options) as product:
+def on(database, env=()):
+    with running(env=env) as product:
         fill(product)
         for name, *rest in measure(product):
-            yield f"100,000 turns: {name}", *rest
+            yield f"100,000 turns on {database}: {name}", *rest
+
+
+def run():
+    yield from on("SQLite")
+    with Services() as services:
+        yield from on("Postgres", services.fresh())

@@ -43,7 +43,8 @@ class Turn(InChat, UsageTotals):
             models.Index(fields=["channel", "id", "platform", "agent", "opened_at"], name="turns_by_channel"),
             models.Index(fields=["agent", "id", "platform", "channel", "opened_at"], name="turns_by_agent"),
             models.Index(
-                fields=["state", "opened_at", "answered_at", "agent", "platform", "channel"], name="turns_over_time"
+                fields=["state", "opened_at", "answered_at", "agent", "platform", "channel", "id"],
+                name="turns_over_time",
             ),
             models.Index(fields=["id"], condition=models.Q(needs_reconcile=True), name="turns_to_reconcile"),
             where_set("due_at", "turns_due"),
@@ -129,7 +130,9 @@ class ToolCall(models.Model):
             models.Index(fields=["turn", "is_shown", "started_at"], name="calls_by_start"),
             models.Index(fields=["turn", "state", "subagent"], name="calls_by_state"),
             models.Index(
-                fields=["ended_at", "name", "turn"], condition=models.Q(state="failed"), name="calls_that_failed"
+                fields=["ended_at", "name", "turn", "state"],  # without `state`, SQLite reads each row to check it
+                condition=models.Q(state="failed"),
+                name="calls_that_failed",
             ),
         )
 
