@@ -3,6 +3,8 @@
 python -m tests.rig.openclaw      # install ahead of time: about 3 minutes and 1.5 GB
 """
 
+import fcntl
+import functools
 import itertools
 import json
 import os
@@ -41,7 +43,17 @@ QUIET = {
 }
 
 
+@functools.cache
+def hold_lock():
+    """Keep other test runs away from LIVE until this one exits. A second one waits here."""
+    ROOT.parent.mkdir(exist_ok=True)
+    lock = (ROOT.parent / "lock").open("w")
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    return lock
+
+
 def install():
+    hold_lock()
     if TEMPLATE.exists():
         return
     assert shutil.which("micromamba"), "The real gateway needs Node.js 24, which is installed with micromamba."
