@@ -2,6 +2,9 @@
 
 from datetime import datetime
 
+import genai_prices
+import genai_prices.data  # the library would load its list during the first request that needs a price
+
 from lifecycle.core.events import TokensUsed
 
 # These run on the operator's own machines, where a hosted model of the same name says nothing of the price.
@@ -12,8 +15,6 @@ def cost_of(usage: TokensUsed, at: datetime) -> float | None:
     """The call's cost in dollars: the sender's own figure, or else the list price. None if the model has none."""
     if usage.cost is not None:
         return usage.cost
-    import genai_prices  # here, so that only an installation that reports usage pays for its memory
-
     # A long prompt can have a higher rate, so a sum is priced as that many calls of the average size.
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens // usage.calls,
@@ -21,7 +22,7 @@ def cost_of(usage: TokensUsed, at: datetime) -> float | None:
         cache_read_tokens=usage.cache_read_tokens // usage.calls,
         cache_write_tokens=usage.cache_write_tokens // usage.calls,
     )
-    for provider, model in _readings(usage.provider.lower(), usage.model):
+    for provider, model in _lookups(usage.provider.lower(), usage.model):
         try:
             price = genai_prices.calc_price(tokens, model, provider_id=provider or None, genai_request_timestamp=at)
         except LookupError:
@@ -32,13 +33,13 @@ def cost_of(usage: TokensUsed, at: datetime) -> float | None:
     return None
 
 
-def _readings(provider: str, model: str) -> list[tuple[str, str]]:
+def _lookups(provider: str, model: str) -> list[tuple[str, str]]:
     """The pairs of provider and model to look up, the most exact first. Routers write `provider/model`."""
     prefixes = model.lower().split("/")[:-1]
     if _SELF_HOSTED & {provider, *prefixes}:
         return []
     name = model.rpartition("/")[2]
-    readings = [(provider, model)] if provider else []
+    lookups = [(provider, model)] if provider else []
     if prefixes:
-        readings.append((prefixes[0], model.partition("/")[2]))
-    return [*readings, ("", name)]
+        lookups.append((prefixes[0], model.partition("/")[2]))
+    return [*lookups, ("", name)]
