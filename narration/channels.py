@@ -79,7 +79,8 @@ class LookingUp(Batch[Channel, Lookup, Answer]):
         row.release(None)
         failing_for = self.now - (row.lookup_since or self.now)
         if isinstance(result, ChatInfo):
-            row.name, row.parent, row.direct = row.name or result.name[:255], result.parent, result.direct
+            row.name, row.parent = row.name or result.name[:255], result.parent
+            row.direct |= result.direct
             row.lookup_error = ""
         elif result.failure == Failure.LIMITED:
             row.release(self.limiter.pause(request.bot, request.chat, result))

@@ -51,6 +51,12 @@ def _under(level: Channel) -> Q:
 
 
 def _where(level: Channel) -> str:
-    if level.key:
-        return f" in {level.name or level.key}"
-    return f" on {level.platform.capitalize()}" if level.platform else ""
+    """Anyone may read a headline. A direct chat is named after a person, and a thread often after a request."""
+    on_platform = f" on {level.platform.capitalize()}" if level.platform else ""
+    if not level.key:
+        return on_platform
+    if level.parent:
+        return f" in a thread{on_platform}"
+    if level.direct:
+        return f" in a direct chat{on_platform}"
+    return f" in {level.name or level.key}"

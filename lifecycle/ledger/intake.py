@@ -125,6 +125,7 @@ class Intake:
     def _record_on_turn(self, turn: Turn, event: events.Event, line: str) -> None:
         assert isinstance(event, events.TurnEvent | events.Outgoing)
         ledger, before = self._ledger, (turn.is_asked, turn.platform, turn.conversation)
+        self._meter.watch(turn)
         if isinstance(event, events.MessageReceived):
             if self._is_redelivered(turn, event):
                 return
@@ -159,7 +160,6 @@ class Intake:
         elif asked_at is None:
             turn.agent = request.agent or turn.agent or DEFAULT_AGENT
             ledger.add_activity(ActivityKind.TURN_STARTED, "Task started", request.text, turn=turn)
-            self._meter.note_request(turn)
         if asked_at is None or (request.at and request.at < asked_at):
             turn.request = clip(request.text, REQUEST_KEPT)
             turn.sender, turn.sender_name = request.sender, request.sender_name

@@ -36,6 +36,7 @@ def _learn_channels(ledger: Ledger, chats: list[Chat]) -> None:
         channel = ledger.channels.keep([stored])[0] if stored else Channel(platform=chat.platform, key=chat.channel)
         if chat.name and not channel.name_is_typed:
             channel.name = chat.name
+        channel.direct |= chat.direct
         if channel.parent is None and channel.due_at is None:
             channel.account, channel.lookup_error = chat.account, ""
             channel.due_at = channel.lookup_since = ledger.now

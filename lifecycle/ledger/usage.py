@@ -1,7 +1,7 @@
 """Prices each model call, and adds it to its turn or its job's run, and to its day."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from lifecycle import sql
 from lifecycle.core import events, prices
@@ -10,7 +10,19 @@ from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import DailyUsage, ModelCall, Turn
 
 _COPIED = {"subagent", "provider", "model", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"}
-_UNKNOWN_ASKER = {"agent": None, "platform": "", "channel": "", "sender": ""}
+
+
+class Payer(NamedTuple):
+    """The agent, chat and person that a call's cost is counted under. The defaults mean that we do not know."""
+
+    agent: str | None = None
+    platform: str = ""
+    channel: str = ""
+    sender: str = ""
+
+    @classmethod
+    def of(cls, turn: Turn | None) -> "Payer":
+        return cls(turn.agent, turn.platform, turn.channel, turn.sender) if turn and turn.is_asked else cls()
 
 
 class Meter:
@@ -19,7 +31,7 @@ class Meter:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._calls: list[ModelCall] = []
-        self._newly_asked: list[Turn] = []
+        self._earlier_payers: dict[Turn, Payer] = {}
         self._days: dict[tuple[Any, ...], DailyUsage] = {}
 
     def record(self, turn: Turn | None, event: events.Usage) -> None:
@@ -40,25 +52,25 @@ class Meter:
         """Record a call of ours. It counts towards the day, but is no part of what the agent used."""
         self._add(turn, used, self._ledger.now).is_narration = True
 
-    def note_request(self, turn: Turn) -> None:
-        """The turn's first request has come, and says whose its earlier calls were."""
-        if turn.has_usage:
-            self._newly_asked.append(turn)
+    def watch(self, turn: Turn) -> None:
+        """Call this before an event changes the turn. If its payer changes, `save` moves its earlier calls."""
+        self._earlier_payers.setdefault(turn, Payer.of(turn))
 
     def save(self) -> None:
-        for turn in self._newly_asked:
+        moved = [turn for turn, payer in self._earlier_payers.items() if turn.has_usage and payer != Payer.of(turn)]
+        for turn in moved:
             for call in sql.fetch(ModelCall, turn_id=turn.pk):
-                self._day(call, None).add_usage(call, times=-1)
-                self._day(call, turn).add_usage(call)
+                self._day(call, self._earlier_payers[turn]).add_usage(call, times=-1)
+                self._day(call, Payer.of(turn)).add_usage(call)
         sql.insert([call for call in self._calls if call.pk is None])
         for call in self._calls:
-            self._day(call, call.turn).add_usage(call)
+            self._day(call, Payer.of(call.turn)).add_usage(call)
         for day in self._days.values():
-            if day.input_tokens > 0 or day.output_tokens > 0 or (day.cost or 0) > 0:
+            if day.input_tokens or day.output_tokens or day.cost:
                 day.save()
             elif day.pk:
                 day.delete()
-        for turn in {*self._newly_asked, *(call.turn for call in self._calls if call.turn and not call.is_narration)}:
+        for turn in {*moved, *(call.turn for call in self._calls if call.turn and not call.is_narration)}:
             budgets.check_turn(self._ledger, turn)
         for day in self._days.values():
             budgets.check_day(self._ledger, day)
@@ -68,11 +80,10 @@ class Meter:
         self._calls.append(call)
         return call
 
-    def _day(self, call: ModelCall, turn: Turn | None) -> DailyUsage:
+    def _day(self, call: ModelCall, payer: Payer) -> DailyUsage:
         """The row that sums this call."""
         same: dict[str, Any] = {"day": call.at.astimezone(UTC).date(), "source_id": self._ledger.source_id}
-        same |= {"model": call.model, "is_narration": call.is_narration, "job_id": call.job_id}
-        same |= {name: getattr(turn, name) for name in _UNKNOWN_ASKER} if turn and turn.is_asked else _UNKNOWN_ASKER
+        same |= {"model": call.model, "is_narration": call.is_narration, "job_id": call.job_id, **payer._asdict()}
         key = tuple(same.values())
         if key not in self._days:
             self._days[key] = next(iter(sql.fetch(DailyUsage, **same)), None) or DailyUsage(**same)

@@ -155,7 +155,7 @@ async def complete(
         raise UnfinishedError(f"it took more than {duration(time_limit)}") from None
     if used is not None:
         with contextlib.suppress(ValidationError):  # not every server counts tokens
-            used.append(_usage_in(body, model))
+            used.append(_usage_in(body, model, client.base_url.host))
     choice = _first_choice(body)
     text = choice.message.text
     if choice.finish_reason in ("length", "model_length"):
@@ -204,11 +204,12 @@ def _first_choice(body: bytes) -> _Choice:
     return completion.choices[0]
 
 
-def _usage_in(body: bytes, model: UtilityModel) -> TokensUsed:
+def _usage_in(body: bytes, model: UtilityModel, host: str) -> TokensUsed:
+    """A server on this machine counts as self-hosted, unless its provider is named."""
     tokens = _Metered.model_validate_json(body).usage
     return TokensUsed(
         model=model.name,
-        provider=model.provider,
+        provider=model.provider or ("local" if proxies.is_loopback(host) else ""),
         input_tokens=tokens.prompt_tokens,
         output_tokens=tokens.completion_tokens,
         cache_read_tokens=(tokens.prompt_tokens_details or _PromptDetails()).cached_tokens or 0,

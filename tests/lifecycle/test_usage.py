@@ -6,7 +6,7 @@ import pytest
 
 from lifecycle import retention
 from lifecycle.core import events, prices
-from lifecycle.models import DailyUsage, Incident, ModelCall, RunStep
+from lifecycle.models import Channel, DailyUsage, Incident, ModelCall, RunStep
 
 SONNET = {"model": "claude-sonnet-4-5", "input_tokens": 1000, "cache_read_tokens": 900, "output_tokens": 100}
 
@@ -38,8 +38,8 @@ def test_prices(fields, cost):
     assert prices.cost_of(usage, datetime(2026, 1, 1, tzinfo=UTC)) == pytest.approx(cost)
 
 
-def test_the_price_list_is_not_loaded_until_it_is_needed():
-    code = "import sys, lifecycle.core.prices; sys.exit('genai_prices' in sys.modules)"
+def test_the_price_list_is_loaded_before_the_first_request_needs_it():
+    code = "import sys, lifecycle.core.prices; sys.exit('genai_prices.data' not in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -103,6 +103,22 @@ def test_usage_that_comes_before_its_request_is_the_askers_too(world, one_batch)
     assert days("agent", "sender") == [("main", "ann", 1000, 0.00207)]
 
 
+def test_usage_follows_a_turn_whose_asker_or_agent_is_corrected(world):
+    request, used = {"type": "message.received", "turn": "t", "text": "Hi"}, {"type": "usage", "turn": "t", **SONNET}
+    world.send(request | {"sender": "bo"}, used)
+    world.send(request | {"sender": "ann", "at": (world.clock.moment - timedelta(seconds=5)).isoformat()}, used)
+    assert days("agent", "sender") == [("main", "ann", 2000, 0.00414)]
+    world.send({"type": "turn.started", "turn": "t", "agent": "ops"})
+    assert days("agent", "sender") == [("ops", "ann", 2000, 0.00414)]
+
+
+def test_a_utility_model_on_this_machine_is_not_given_a_hosted_models_price(world):
+    world.configure("/agents/local", utility_model="deepseek-r1:8b")
+    world.ask(agent="local").tool()
+    world.wait(3)
+    assert days("model") == [("deepseek-r1:8b", 100, None)]
+
+
 def test_narration_counts_towards_the_day_and_not_the_agents_usage(world):
     turn = world.ask(agent="narrated")
     turn.tool(title="Open the file")
@@ -162,6 +178,22 @@ def test_a_daily_budget_covers_what_is_under_its_level_and_starts_again_each_day
     assert len(incidents()) == 2
     spend(world.ask(), 4)
     assert len(incidents()) == 3
+
+
+@pytest.mark.parametrize(
+    ("chat", "row", "where"),
+    [
+        ({"platform": "irc"}, {}, "Ann"),
+        ({"platform": "irc", "direct": True}, {}, "a direct chat on Irc"),
+        ({"platform": "discord"}, {"parent": "9"}, "a thread on Discord"),
+    ],
+)
+def test_a_daily_budget_names_no_direct_chat_or_thread(world, chat, row, where):
+    world.configure(f"/settings/{chat['platform']}/7", daily_budget=1)
+    Channel.objects.filter(key="7").update(**row)
+    request = {"type": "message.received", "turn": "t", "text": "Hi", "chat": chat | {"channel": "7", "name": "Ann"}}
+    world.send(request, {"type": "usage", "turn": "t", "cost": 2, **SONNET})
+    assert [headline.partition(" passed")[0] for headline in incidents()] == [f"Spending in {where}"]
 
 
 def test_metrics_give_the_days_usage_and_no_cost_for_an_unpriced_model(world):
