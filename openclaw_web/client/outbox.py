@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections import OrderedDict
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from .service import Service
@@ -21,13 +22,18 @@ FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.2, 5
 
 # When the backlog is full, these go before any request, answer or ending does.
 _DETAILS = {"thought", "turn.alive", "tool.started", "tool.finished"}
-_ABOUT_THE_BATCH = {400, 403, 413}
+_REFUSALS = {400, 403, 413}  # sending the same events again would not help
 
 
 class Outbox:
     def __init__(self, service: Service, heartbeat: float | None, backlog: int, boot: str | None) -> None:
         self._service, self._heartbeat, self._backlog, self._boot = service, heartbeat, backlog, boot
         self._start()
+
+    def _restart_after_fork(self) -> None:
+        """A forked process has no thread, and its parent will send what was waiting."""
+        if self._pid != os.getpid():
+            self._start()
 
     def _start(self) -> None:
         self._changed, self._hurry = threading.Condition(), threading.Event()
@@ -40,8 +46,7 @@ class Outbox:
         threading.Thread(target=self._run, name="openclaw-web", daemon=True).start()
 
     def put(self, type_: str, fields: dict[str, object]) -> None:
-        if self._pid != os.getpid():  # a fork has no thread, and its parent will send what was waiting
-            self._start()
+        self._restart_after_fork()
         with self._changed:
             # The service orders events by their time, so it must rise even if the clock does not.
             self._at = max(datetime.now(UTC), self._at + timedelta(microseconds=1))
@@ -56,22 +61,23 @@ class Outbox:
                 self._dropped += 1
             self._changed.notify_all()
 
-    def flush(self, seconds: float, *, unless_failing: bool = False) -> bool:
-        """Wait until all that was put before now has gone."""
-        if self._pid != os.getpid():
-            return True
+    def flush(self, seconds: float) -> bool:
+        """Wait until all that was put before now has gone. Return whether it has."""
+        return self._wait(seconds, give_up=lambda: False)
+
+    def flush_unless_failing(self, seconds: float) -> bool:
+        """Flush for a caller that the agent waits for. After one timeout, it is False at once until a post succeeds."""
+        self._restart_after_fork()
+        has_gone = self._wait(seconds, give_up=lambda: self._failing)
+        if not has_gone:
+            self.mark_failing()
+        return has_gone and not self._failing
+
+    def mark_failing(self) -> None:
+        """Note that the service did not answer in time. The thread then posts until it does, with or without events."""
         with self._changed:
-            last = self._number
-
-            def has_gone() -> bool:
-                return next(iter(self._waiting), last + 1) > last
-
-            if unless_failing and self._failing:
-                return has_gone()
-            self._failing = False
-            self._hurry.set()
-            self._changed.wait_for(lambda: has_gone() or (unless_failing and self._failing), seconds)
-            return has_gone()
+            self._failing = True
+            self._changed.notify_all()
 
     def close(self, seconds: float) -> None:
         if self._closed or self._pid != os.getpid():
@@ -82,35 +88,48 @@ class Outbox:
             self._closed = True
             self._changed.notify_all()
 
+    def _wait(self, seconds: float, give_up: Callable[[], bool]) -> bool:
+        if self._pid != os.getpid():
+            return True
+        with self._changed:
+            last = self._number
+
+            def has_gone() -> bool:
+                return next(iter(self._waiting), last + 1) > last
+
+            self._hurry.set()
+            self._changed.wait_for(lambda: has_gone() or give_up(), seconds)
+            return has_gone()
+
     def _run(self) -> None:
-        most, rest = BATCH_EVENTS, 0.0
+        most, delay = BATCH_EVENTS, 0.0
         while (batch := self._next_batch(most)) is not None:
             self._hurry.clear()
-            events = list(batch.values()) or [_encode("heartbeat", every=self._heartbeat, boot=self._boot)]
+            events = list(batch.values())
+            if self._heartbeat and not events:
+                events = [_encode("heartbeat", every=self._heartbeat, boot=self._boot)]
             status, text = self._service.request("/events", b'{"events":[%b]}' % b",".join(events), REQUEST_SECONDS)
-            if status in _ABOUT_THE_BATCH and len(batch) > 1:
-                most = len(batch) // 2  # close in on the event that is at fault
-            elif status == 202 or status in _ABOUT_THE_BATCH:
+            if status in _REFUSALS and len(batch) > 1:
+                most = len(batch) // 2  # halve the batch until the refused event is alone
+            elif status == 202 or status in _REFUSALS:
                 if status != 202:
                     log.warning("openclaw-web refused an event (%d): %.300s", status, text)
                 self._settle(batch)
-                most, rest = min(most * 2, BATCH_EVENTS), 0
+                most, delay = min(most * 2, BATCH_EVENTS), 0
             else:
-                if not rest:
+                if not delay:
                     log.warning("Events are waiting for openclaw-web (%s): %.300s", status or "no answer", text)
-                with self._changed:
-                    self._failing = True
-                    if not batch:  # a new `boot` must arrive first, or it would interrupt this process's own turns
-                        self._beat_due = time.monotonic()
-                    self._changed.notify_all()
-                rest = min(max(rest * 2, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
-                self._hurry.wait(rest)
+                if not batch:  # a new `boot` must arrive first, or it would interrupt this process's own turns
+                    self._beat_due = time.monotonic()
+                self.mark_failing()
+                delay = min(max(delay * 2, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+                self._hurry.wait(delay)
 
     def _next_batch(self, most: int) -> dict[int, bytes] | None:
-        """Empty when a heartbeat is due, and None once closed. Heartbeats are never kept: a late one would lie."""
+        """Wait for the events to post next. Empty for a heartbeat or a check of the service, and None once closed."""
         with self._changed:
             until_beat = self._beat_due - time.monotonic() if self._heartbeat else None
-            self._changed.wait_for(lambda: self._waiting or self._closed, until_beat)
+            self._changed.wait_for(lambda: self._waiting or self._failing or self._closed, until_beat)
             if self._closed:
                 return None
             if self._heartbeat and (not self._waiting or time.monotonic() >= self._beat_due):

@@ -103,15 +103,22 @@ class Client:
         self._outbox.close(seconds)
 
     def _read(self, what: str, chat: Chat | None, **filters: str | None) -> dict[str, Any]:
-        # Until the service has our events, its answer would be out of date.
-        if not (chat or filters.get("conversation")) or not self._outbox.flush(READ_SECONDS, unless_failing=True):
+        if not (chat or filters.get("conversation")):
+            return {}
+        place = {name: getattr(chat, name, None) for name in ("platform", "channel", "thread")}
+        return self._get(what, place | filters, READ_SECONDS)
+
+    def _get(self, path: str, query: dict[str, Any], seconds: float) -> dict[str, Any]:
+        """Send the backlog, so that the answer is up to date, and then ask. Each may take `seconds`."""
+        if not self._outbox.flush_unless_failing(seconds):
             return {}
         status, text = 0, "its query or its answer made no sense"
         with contextlib.suppress(Exception):
-            place = {"platform": chat.platform, "channel": chat.channel, "thread": chat.thread} if chat else {}
-            query = urlencode({name: value for name, value in (place | filters).items() if value})
-            status, text = self._service.request(f"/{what}?{query}", None, READ_SECONDS)
+            given = urlencode({name: value for name, value in query.items() if value})
+            status, text = self._service.request(f"/{path}?{given}", None, seconds)
             if status == 200:
                 return dict(json.loads(text))
-        log.warning("The %s could not be read (%s): %.300s", what, status or "no answer", text)
+            if not status:
+                self._outbox.mark_failing()
+        log.warning("The %s could not be read (%s): %.300s", path, status or "no answer", text)
         return {}

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -163,6 +164,30 @@ def test_without_a_service_the_agent_carries_on(url, caplog):
         assert (turn.note(), turn.transcript()) == ("", [{"role": "user", "content": "Go"}])
     web.close(0)
     assert "never reached" in caplog.text and "secret" not in caplog.text
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_after_one_timeout_a_read_does_not_wait_until_the_service_answers(has_events, monkeypatch):
+    monkeypatch.setattr("openclaw_web.client.reporting.READ_SECONDS", 0.05)
+    is_hung, chat = True, Chat("discord", 1)
+
+    async def handle(request):
+        while is_hung:
+            await asyncio.sleep(0.01)
+        return server.json_response({"note": "Lost"}, status=200 if request.method == "GET" else 202)
+
+    web = Client(f"http://127.0.0.1:{serve(handle)}", "token", heartbeat=None)
+    if has_events:
+        web.say(chat, "Hello")
+    assert web.note(chat) == ""
+    monkeypatch.setattr("openclaw_web.client.reporting.READ_SECONDS", 600)
+    with ThreadPoolExecutor() as pool:
+        try:
+            assert pool.submit(web.note, chat).result(10) == ""
+        finally:
+            is_hung = False
+    assert eventually(lambda: web.note(chat)) == "Lost"
+    web.close()
 
 
 def test_an_outage_keeps_order_and_ids_and_sheds_details_first():

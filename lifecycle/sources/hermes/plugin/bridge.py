@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
 
 from .translator import Translator
 
@@ -35,10 +34,7 @@ def contained() -> Iterator[None]:
 class HermesClient(Client):
     def receipt(self, turn: str) -> str:
         """The line to put under a turn's answer. Empty if it has none, or if the service is slow."""
-        if not self._outbox.flush(RECEIPT_SECONDS, unless_failing=True):
-            return ""
-        status, text = self._service.request(f"/hermes/receipt?{urlencode({'turn': turn})}", None, RECEIPT_SECONDS)
-        return str(json.loads(text)["receipt"]) if status == 200 else ""
+        return str(self._get("hermes/receipt", {"turn": turn}, RECEIPT_SECONDS).get("receipt", ""))
 
 
 class Bridge:
