@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -53,10 +53,11 @@ def export(token: Token, body: bytes | dict[str, Any]) -> ExportTraceServiceResp
     received, faults = [], []
     for service, span in _spans_of(request):
         ids = id_of(span.trace_id), id_of(span.span_id), id_of(span.parent_span_id)
+        attribute = _attributes(span.attributes)
         if fault := _fault_of(span, *ids):
             faults.append(fault)
-        else:
-            received.append(Received(ids[0], service, _read(span, *ids[1:])))
+        elif not attribute(spans.REPORTED):
+            received.append(Received(ids[0], service, _read(span, attribute, *ids[1:])))
     received.sort(key=lambda each: each.trace)
     for start in range(0, len(received), SPANS_AT_ONCE):
         ingest(token, partial(_translate, received[start : start + SPANS_AT_ONCE]))
@@ -107,7 +108,7 @@ def _fault_of(span: trace_pb2.Span, trace_id: str, span_id: str, parent_id: str)
     return ""
 
 
-def _read(span: trace_pb2.Span, span_id: str, parent_id: str) -> spans.Reading:
+def _read(span: trace_pb2.Span, attribute: spans.Attribute, span_id: str, parent_id: str) -> spans.Reading:
     kept = spans.Span(
         id=span_id,
         parent=parent_id if parent_id.strip("0") else "",
@@ -119,10 +120,10 @@ def _read(span: trace_pb2.Span, span_id: str, parent_id: str) -> spans.Reading:
         raised = [event.attributes for event in span.events if event.name == "exception"]
         error = spans.describe_error(storable(span.status.message), _attributes(raised[-1] if raised else []))
         kept.error = redacted_excerpt(error, LONGEST_ERROR) or "It failed."  # it is stored with the trace
-    return spans.read(kept, storable(span.name), _attributes(span.attributes))
+    return spans.read(kept, storable(span.name), attribute)
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> Callable[[str], object]:
+def _attributes(pairs: Iterable[KeyValue]) -> spans.Attribute:
     """A value is decoded only when it is asked for, so a prompt never is."""
     by_name = {pair.key: pair for pair in pairs}
     return lambda name: _value(by_name[name].value) if name in by_name else None

@@ -1,11 +1,12 @@
 """Reports OpenTelemetry spans as they start and end. Only this module needs a package: the agent's own SDK."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import StatusCode
 
 from . import spans
@@ -15,6 +16,7 @@ from .reporting import Client
 from .traces import Trace
 
 MOST_OPEN_SPANS = 10_000  # a span that is dropped without an end must not be kept for ever
+RECENT_TRACES = 100  # remembered after their root has ended, for work that goes on in the background
 
 
 class SpanReporter(SpanProcessor):
@@ -24,9 +26,11 @@ class SpanReporter(SpanProcessor):
         self._client = client
         self._lock = threading.RLock()
         self._open: dict[str, tuple[Trace, bool]] = {}  # by span: its trace, and whether that is inside a block
-        self._traces = WeakValueDictionary[str, Trace]()  # each lives for as long as one of its spans is open
+        self._traces = WeakValueDictionary[str, Trace]()  # each lives while it is in `_open` or `_recent`
+        self._recent = deque[Trace](maxlen=RECENT_TRACES)
 
-    def on_start(self, span: ReadableSpan, parent_context: Context | None = None) -> None:
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        span.set_attribute(spans.REPORTED, True)
         self._safely(self._start, span)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -61,6 +65,9 @@ class SpanReporter(SpanProcessor):
     def _end(self, reading: spans.Reading, trace_id: str) -> None:
         if found := self._open.pop(reading.span.id, None):
             self._report(reading, *found)
+            trace, is_in_block = found
+            if not is_in_block and trace.finished and reading.span.has_remote_parent:
+                self._recent.append(trace)
 
     def _report(self, reading: spans.Reading, trace: Trace, is_in_block: bool) -> None:
         # Parents start first, so one that is not known by now never will be.

@@ -8,6 +8,8 @@ from typing import Any
 
 Attribute = Callable[[str], object]  # gives the value for a name, or None
 
+# The span processor sets this attribute, so that the service skips a span that is exported to it as well.
+REPORTED = "openclaw_web.reported"
 LONGEST_NAME = 255
 LONGEST_ERROR = 5000
 MOST_TOKENS = 10**11

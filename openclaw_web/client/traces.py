@@ -43,7 +43,7 @@ class Trace:
     reports: int = 0  # numbers the starts and finishes, since a later span can correct either
 
     def report_work(self, readings: Sequence[Reading]) -> list[Event]:
-        """Take in these spans, and return the calls, thoughts, usage and sub-agents that they bring to light."""
+        """Take in these spans, and return the calls, thoughts, usage and sub-agents that are new."""
         self._prune()
         fresh = [reading for reading in readings if self._add(reading.span)]
         events: list[Event] = []
@@ -65,15 +65,18 @@ class Trace:
             return []
         own = [span for span in spans if not (self._owner(span) or self._is_subagent(span))]
         outermost = [(span, root) for span in own if (root := self._root_above(span))]
-        has_ended = bool(outermost) and all(span.end and root.end for span, root in outermost)
+        has_ended = bool(outermost) and all(_has_ended(*pair, reports_starts=reports_starts) for pair in outermost)
+        start = spans[0].start
+        if self.finished and (running := next((span for span, _ in outermost if not span.end), None)):
+            start, self.started, self.finished = max(running.start, self.finished + MICROSECOND), None, None
         fallback = (service or DEFAULT_AGENT) if has_ended else self.agent
         agent = next((span.agent for span in own if span.agent), fallback)
         conversation = next((span.conversation for span in own if span.conversation), self.conversation)
-        events = [*self._start(spans[0].start, agent, conversation, reports_starts=reports_starts), *work]
+        events = [*self._start(start, agent, conversation, reports_starts=reports_starts), *work]
         return [*events, *self._finish(outermost, own)] if has_ended else events
 
     def _add(self, span: Span) -> bool:
-        """Return whether this is news. Nothing changes a span that has ended."""
+        """Keep the span and return True, unless it is already known to have ended."""
         known = self.spans.get(span.id)
         if known and known.end:
             return False
@@ -103,13 +106,8 @@ class Trace:
             self.without_args.add(span.id)
 
     def _model_events(self, reading: Reading) -> Iterator[Event]:
-        """A framework and the model's own library may both trace one call, one span inside the other."""
         span, owner = reading.span, self._owner(reading.span)
-        parent = self.spans.get(span.parent)
-        same_call = {span.id}
-        if parent and parent.kind == Kind.MODEL:
-            same_call.add(parent.id)
-        same_call.update(each.id for each in self.spans.values() if each.parent == span.id and each.kind == Kind.MODEL)
+        same_call = self._same_call(span)
         if same_call.isdisjoint(self.owners):
             self.owners[span.id] = owner
             yield self._event("thought", span.id, span.start, subagent=owner)
@@ -117,8 +115,25 @@ class Trace:
             self.counted.add(span.id)
             yield self._event("usage", span.id, span.end, subagent=owner, **reading.usage)
 
+    def _same_call(self, span: Span) -> set[str]:
+        """The ids of this model span and those above and below it. Several libraries may each trace one call."""
+        ids = {span.id}
+        for above in self._ancestors(span):
+            if above.kind in (Kind.TOOL, Kind.AGENT):
+                break
+            if above.kind == Kind.MODEL:
+                ids.add(above.id)
+        parents = {span.id}
+        for _ in range(DEEPEST_NESTING):
+            below = [each for each in self.spans.values() if each.parent in parents]
+            ids.update(each.id for each in below if each.kind == Kind.MODEL)
+            parents = {each.id for each in below if each.kind not in (Kind.TOOL, Kind.AGENT)}
+            if not parents:
+                break
+        return ids
+
     def _subagent_events(self, subagents: list[Span], fresh: set[str]) -> Iterator[Event]:
-        """Announce each sub-agent, and again if its parent or more of its calls have come to light."""
+        """Announce each sub-agent, and again if its parent or more of its calls have become known."""
         adopted: dict[str, list[str]] = {span.id: [] for span in subagents}
         for span in self.spans.values():
             if span.kind == Kind.TOOL and (owner := self._owner(span)) != self.owners[span.id] and owner in adopted:
@@ -201,3 +216,13 @@ class Trace:
     def _event(self, type_: str, key: str, nanoseconds: int, **fields: object) -> Event:
         at = _EPOCH + timedelta(microseconds=nanoseconds // MICROSECOND)
         return {"id": f"{self.turn} {type_} {key}", "type": type_, "turn": self.turn, "at": at.isoformat(), **fields}
+
+
+def _has_ended(span: Span, root: Span, *, reports_starts: bool) -> bool:
+    """Whether an outermost span's run is over.
+
+    The root can be a connection that stays open between runs. If we see starts, an agent that has ended need not wait
+    for it: the next run opens the turn again.
+    """
+    is_whole_run = reports_starts and span.kind in (Kind.AGENT, Kind.STEP)
+    return bool(span.end and (root.end or is_whole_run))

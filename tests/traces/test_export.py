@@ -94,6 +94,23 @@ def test_a_call_that_two_libraries_traced_counts_once(world, step):
     assert (only_turn(world)["thoughts"], only_turn(world)["usage"]["input_tokens"]) == (1, 100)
 
 
+@pytest.mark.parametrize("between", ["chat", ""])
+@pytest.mark.parametrize("order", ["children first", "parents first", "at once"])
+def test_a_call_counts_once_however_many_spans_are_around_it(world, between, order):
+    outer = chat(root := agent("support"))
+    middle = chat(outer) if between else span("", outer)
+    spans = [chat(middle), middle, outer, root][:: -1 if order == "parents first" else 1]
+    for batch in [spans] if order == "at once" else [[each] for each in spans]:
+        export(world, *batch)
+    assert (only_turn(world)["thoughts"], only_turn(world)["usage"]["input_tokens"]) == (1, 100)
+
+
+def test_a_call_that_a_tool_makes_under_a_model_s_span_is_another_call(world):
+    outer = chat(root := agent("support"))
+    export(world, root, outer, call := tool("summarise", outer), chat(call))
+    assert only_turn(world)["usage"]["input_tokens"] == 200
+
+
 @pytest.mark.parametrize(
     ("attributes", "input_tokens"),
     [

@@ -6,12 +6,16 @@ import threading
 
 import pytest
 from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from lifecycle.models import ToolCall, Turn
 from openclaw_web.client import Client
 from openclaw_web.client.otel import SpanReporter
 from tests.project.test_client import Door
+from tests.traces.otlp import PROTOBUF, URL
 
 USED = {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 20}
 
@@ -69,7 +73,33 @@ def test_a_trace_outside_any_turn_is_one_and_can_stall(agent, world):
         assert agent.sync()[0]["reason"] == "stalled"
         raise KeyError("notes")
     assert [turn["state"] for turn in agent.sync()] == ["error"]
-    assert not agent.reporter._open and not agent.reporter._traces
+    assert not agent.reporter._open
+
+
+def test_work_that_outlives_a_failed_run_does_not_undo_its_failure(agent):
+    with pytest.raises(KeyError), agent.span("invoke_agent", "support") as run:
+        raise KeyError("notes")
+    agent.tracer.start_span("chat", trace.set_span_in_context(run), attributes=USED).end()
+    assert [(turn["state"], turn["usage"]["input_tokens"]) for turn in agent.sync()] == [("error", 100)]
+
+
+def test_an_idle_agent_under_a_span_that_stays_open_has_not_stalled(agent, world):
+    with agent.span("websocket"):
+        for _ in range(2):
+            with agent.span("invoke_agent", "support"):
+                assert [turn["state"] for turn in agent.sync()] == ["processing"]
+            agent.sync()
+            world.wait(120)
+            assert [turn["reason"] for turn in agent.sync()] == ["unreported"]
+
+
+def test_spans_that_are_exported_as_well_count_once(agent, world):
+    agent.provider.add_span_processor(SimpleSpanProcessor(exported := InMemorySpanExporter()))
+    with agent.web.turn("Go"), agent.span("invoke_agent", "support"), agent.span("chat", attributes=USED):
+        pass
+    body = encode_spans(exported.get_finished_spans()).SerializeToString()
+    assert world.ingest.post(URL, content=body, headers=PROTOBUF).status_code == 200
+    assert [turn["usage"]["input_tokens"] for turn in agent.sync()] == [100]
 
 
 def test_turns_at_once_keep_their_own_spans(agent):
