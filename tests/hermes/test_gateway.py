@@ -145,6 +145,23 @@ def test_a_follow_up_takes_over_from_the_request_that_it_interrupts(stage):
     assert "✅" not in stage.discord.reactions[first]
 
 
+def test_a_retried_request_is_watched_like_any_other(stage):
+    channel, message = stage.ask("Say it twice", "Here it is again.")
+    stage.reacts(message, "✅")
+    stage.reacts(stage.discord.say(channel, "/retry"), "✅", timeout=60)
+    assert [turn["request"] for turn in stage.turns(channel)] == ["Say it twice", "/retry"]
+
+
+def test_an_attachment_that_is_refused_leaves_the_answer_undelivered(stage):
+    """The stand-in has no method for sending files."""
+    group = stage.telegram.new_channel()
+    answer = f"The notes are attached\nMEDIA:{stage.gateway.workspace / 'notes.txt'}"
+    _, message = stage.ask("Send me the notes", answer, chat=stage.telegram, channel=group)
+    stage.reacts(message, "😱", chat=stage.telegram, timeout=60)
+    deliveries = stage.product.get(f"/turns/{stage.turns(group)[0]['id']}")["deliveries"]
+    assert sorted(delivery["state"] for delivery in deliveries) == ["delivered", "failed"]
+
+
 def test_an_approval_is_a_wait(stage):
     with stage.recording("approval"):
         channel, message = stage.ask("Clear the scratch folder", shell("rm -rf ./scratch"), "I left it alone.")

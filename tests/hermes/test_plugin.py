@@ -15,7 +15,13 @@ sys.modules["lifecycle.sources.hermes.plugin.client"] = client  # `connect` copi
 
 from lifecycle.sources.hermes.plugin import adapters, hooks  # noqa: E402
 
-SOURCE = SimpleNamespace(chat_id="7")
+SOURCE = SimpleNamespace(
+    platform=SimpleNamespace(value="discord"), chat_id="7", chat_type="dm", thread_id=None, user_id="8", user_name="Zoë"
+)
+
+
+def message(text="Hello"):
+    return SimpleNamespace(source=SOURCE, text=text, message_id="9", internal=False)
 
 
 class Adapter:
@@ -45,6 +51,15 @@ class Bridge:
     def record(self, kind, **fields):
         self.records.append({"kind": kind, **fields})
 
+    def start(self):
+        return False
+
+    def note(self, chat, conversation):
+        return ""
+
+    def report_fault(self, fault):
+        self.record("fault")
+
 
 def answer(bridge, adapter, *texts):
     """Handle a message as Hermes does, and then send each text."""
@@ -53,14 +68,14 @@ def answer(bridge, adapter, *texts):
         return texts[0]
 
     async def process():
-        await adapters._watch(bridge, adapter, respond)(SimpleNamespace(source=SOURCE))
+        await adapters._watch(bridge, adapter, respond)(message())
         return [await adapter.send("7", text) for text in texts]
 
     return asyncio.run(process())
 
 
-def result(success, message_id=None, error=None):
-    return SimpleNamespace(success=success, message_id=message_id, error=error)
+def result(success, message_id=None, error=None, raw_response=None):
+    return SimpleNamespace(success=success, message_id=message_id, error=error, raw_response=raw_response)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +85,11 @@ def result(success, message_id=None, error=None):
         (result(True), "Yes", "unknown"),
         (result(False, error="Forbidden"), "Yes", "failed"),
         (result(False, error="Timed out"), "Yes", "unknown"),
+        (result(False, error="[Errno 104] Connection reset by peer"), "Yes", "unknown"),
+        (result(False, error="httpx.ReadError: "), "Yes", "unknown"),
+        (result(False, error="502 Bad Gateway (error code: 0)"), "Yes", "unknown"),
+        (result(False, error="403 Forbidden (error code: 50013)"), "Yes", "failed"),
+        (result(True, "1", raw_response={"warnings": ["A later part failed"]}), "Yes", "unknown"),
         (result(False, error="Forbidden"), "Yes " * 600, "unknown"),
         ({"ok": True}, "Yes", "unknown"),
     ],
@@ -105,6 +125,29 @@ def test_no_hook_raises_whatever_it_is_given(monkeypatch):
     hooks.Hooks(Bridge()).register(SimpleNamespace(register_hook=registered.__setitem__))
     assert "pre_tool_call" in registered
     assert {hook(renamed=1) for hook in registered.values()} == {None}
+
+
+def test_a_command_that_hermes_turns_into_a_prompt_is_reported_as_it_was_typed():
+    """A skill's command has its text replaced, and `/retry` is dispatched again as another event."""
+    bridge = Bridge()
+    hook = hooks.Hooks(bridge)
+
+    async def respond(event):
+        hook.pre_gateway_dispatch(event)
+        event.text = "The whole text of a skill"
+        hook.pre_gateway_dispatch(message("An earlier request"))
+        hook.pre_llm_call("run", "session", "discord", [])
+
+    asyncio.run(adapters._watch(bridge, Adapter(None), respond)(message("/retry")))
+    run, response = bridge.records
+    assert (run["request"]["text"], run["is_watched"], run["handling"]) == ("/retry", True, response["handling"])
+
+
+def test_a_failed_tool_s_words_stay_in_hermes():
+    """They can be a script's stderr, or the lines of a file that a patch did not match."""
+    bridge = Bridge()
+    hooks.Hooks(bridge).post_tool_call(result='{"error": "quokka"}', status="error", error_message="quokka")
+    assert bridge.records[0]["status"] == "error" and "quokka" not in str(bridge.records)
 
 
 def lost(text, minutes=0):

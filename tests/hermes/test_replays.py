@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle.models import Delivery, JobRun, SubAgent, ToolCall, Turn
+from lifecycle.models import Delivery, JobRun, Message, SubAgent, ToolCall, Turn
 from lifecycle.sources.hermes.plugin.translator import UNASKED, Translator
 from tests.rig.telegram import DIRECT
 
@@ -16,6 +16,19 @@ def recorded(name, **changes):
     """Each keyword is a kind of record, with the fields to change in it, or None to leave it out."""
     records = map(json.loads, (RECORDINGS / f"{name}.jsonl").read_text().splitlines())
     return [(kind, fields | changes.get(kind, {})) for kind, fields in records if changes.get(kind, {}) is not None]
+
+
+def around_last_run(name, **changes):
+    """The records before the last run of the main agent, and those from it on."""
+    records = recorded(name, **changes)
+    last = max(index for index, (kind, _) in enumerate(records) if kind == "run")
+    return records[:last], records[last:]
+
+
+def asking(records, **request):
+    """These records, with changes to the request that the first one has."""
+    (kind, fields), *rest = records
+    return [(kind, fields | {"request": fields["request"] | request}), *rest]
 
 
 @pytest.fixture
@@ -84,16 +97,72 @@ def test_a_later_send_makes_good_a_refusal_only_if_it_is_the_answer(play, later,
 
 
 def test_a_turn_waits_for_the_result_of_its_sub_agent(play):
-    records = recorded("subagent")
-    resumed = max(index for index, (kind, _) in enumerate(records) if kind == "run")
-    assert play(records[:resumed]) == [("processing", "")]
+    assert play(around_last_run("subagent")[0]) == [("processing", "")]
     assert SubAgent.objects.get().state == "completed"
 
 
 def test_a_result_that_no_turn_waits_for_is_not_quoted(play):
-    records = recorded("subagent")
-    play(records[max(index for index, (kind, _) in enumerate(records) if kind == "run") :])
+    play(around_last_run("subagent")[1])
     assert Turn.objects.get().request == UNASKED
+
+
+def test_saying_that_work_has_begun_is_no_answer_if_the_rest_is_stopped(play):
+    begun, (run, *_, handled) = around_last_run("subagent", handled={"outcome": "success"})
+    assert play([*begun, run, ("handled", handled[1] | {"outcome": "cancelled"})]) == [("cancelled", "")]
+
+
+@pytest.mark.parametrize(("outcome", "state"), [("delivered", "responded"), ("failed", "error")])
+def test_a_result_that_hermes_joins_to_a_waiting_message_ends_its_own_turn(play, outcome, state):
+    begun, rest = around_last_run("subagent")
+    joined = f"And the weather?\n{rest[0][1]['request']['text']}"
+    rest = [(kind, fields | {"outcome": outcome} if kind == "send" else fields) for kind, fields in rest]
+    assert play([*begun, *asking(rest, text=joined, message="2", internal=False)])[0][0] == state
+    assert Message.objects.get(key="2").text == "And the weather?"
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Well?\n[IMPORTANT: Background process 7 completed (exit code 0).\nOutput:\nquokka]", "Well?"),
+        ("[Continuing toward your standing goal]\nGoal: quokka", UNASKED),
+        ("[IMPORTANT: read this]", "[IMPORTANT: read this]"),
+    ],
+)
+def test_hermes_s_own_prompts_are_no_part_of_a_request(play, text, kept):
+    play(asking(recorded("main_job"), text=text))
+    assert Turn.objects.get().request == kept
+
+
+def test_a_further_run_for_no_new_message_does_not_make_good_a_refusal(play):
+    """As when a `/steer` came too late for the first."""
+    *refused, _ = recorded("refused")
+    first = refused[0][1]
+    further = asking(recorded("main_job", run={"handling": first["handling"]}), **first["request"])
+    further = [
+        (kind, fields | {"handling": first["handling"]} if "handling" in fields else fields) for kind, fields in further
+    ]
+    assert play([*refused, *further]) == [("undelivered", "failed"), ("responded", "")]
+    assert Message.objects.filter(key=first["request"]["message"]).count() == 1
+
+
+def test_an_answer_whose_attachment_was_refused_is_undelivered(play):
+    *answered, (_, send), handled = recorded("main_job")
+    notice = send | {"text": "⚠️ Couldn't deliver the file attachment.", "is_answer": False}
+    assert play([*answered, ("send", send), ("send", notice), handled]) == [("undelivered", "failed")]
+
+
+def test_a_question_to_the_user_is_a_wait_and_no_stall(world, play):
+    run, *rest = recorded("main_job", tool_start={"name": "clarify"})
+    asked, answered = [record for record in rest if record[0] in ("tool_start", "tool_end")][:2]
+    play([run, asked])
+    world.wait(1000)
+    assert play([]) == [("waiting", "approval")]
+    assert play([answered]) == [("processing", "")]
+
+
+def test_a_failed_script_s_output_stays_in_hermes(play):
+    play(recorded("cron", job_end={"ok": False, "error": "Script exited with code 1\nstdout:\nquokka"}))
+    assert JobRun.objects.get().summary == "Script exited with code 1"
 
 
 def test_a_cron_run_has_its_delivery(play):

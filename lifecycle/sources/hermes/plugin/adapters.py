@@ -25,7 +25,8 @@ _NEEDED = {
 }
 # Formatting makes a text longer, so one that is near the limit may be sent in parts.
 _SURELY_ONE_PART = 0.8
-_TIMEOUT = re.compile(r"timed out|timeout|disconnected", re.IGNORECASE)
+# After these errors, the platform may have taken the message.
+_UNCERTAIN = re.compile(r"timed out|timeout|disconnected|reset|ReadError|bad gateway|\b50[0-4]\b", re.IGNORECASE)
 
 
 @contained()
@@ -63,7 +64,10 @@ def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:
     send, edit_message, on_processing_complete, get_pending_message = (getattr(adapter, name) for name in _NEEDED)
 
     async def handle(event: Any) -> Any:
-        handling.current.set(known := Handling(event, is_watched=True))
+        known = _begin_handling(event)
+        handling.current.set(known)
+        if not known:
+            return await handler(event)
         try:
             response = await handler(event)
         finally:
@@ -95,13 +99,20 @@ def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:
     @wraps(get_pending_message)
     def watched_follow_up(*args: Any, **kwargs: Any) -> Any:
         event = get_pending_message(*args, **kwargs)
-        if event and (known := _own_handling()):
-            known.event = event
+        with contained():
+            if event and (known := _own_handling()):
+                known.request = handling.request_of(event)
         return event
 
     for name, wrapper in zip(_NEEDED, (watched_send, watched_edit, watched_end, watched_follow_up), strict=True):
         setattr(adapter, name, wrapper)
     return handle
+
+
+def _begin_handling(event: Any) -> Handling | None:
+    with contained():
+        return Handling(handling.request_of(event), is_watched=True, chat_id=str(event.source.chat_id))
+    return None
 
 
 def _own_handling() -> Handling | None:
@@ -137,7 +148,7 @@ class _Watcher:
         if job := metadata.get("job_id"):
             chat = {"platform": self._platform, "channel": chat_id, "thread": metadata.get("thread_id")}
             self._bridge.record("job_send", job=job, chat=chat, text=content, **self._outcome(content, result))
-        elif known and str(chat_id) == str(known.event.source.chat_id):
+        elif known and str(chat_id) == known.chat_id:
             is_answer = known is _own_handling() and content == known.answer
             outcome = self._outcome(content, result)
             self._bridge.record("send", handling=known.id, text=content, is_answer=is_answer, **outcome)
@@ -150,8 +161,11 @@ class _Watcher:
 
     def _outcome(self, content: str, result: Any) -> dict[str, Any]:
         success, error = getattr(result, "success", None), str(getattr(result, "error", None) or "")
-        if success is True and (message := getattr(result, "message_id", None)):
+        # In a forum, Discord's adapter reports success and lists the later parts that were refused as warnings.
+        details = getattr(result, "raw_response", None)
+        is_whole = not (isinstance(details, dict) and details.get("warnings"))
+        if success is True and is_whole and (message := getattr(result, "message_id", None)):
             return {"outcome": "delivered", "message": str(message), "error": ""}
         # Hermes reports a failure alike when the request timed out, and when only a later part was refused.
-        may_have_landed = len(content) >= self._one_part or not error or bool(_TIMEOUT.search(error))
+        may_have_landed = len(content) >= self._one_part or not error or bool(_UNCERTAIN.search(error))
         return {"outcome": "failed" if success is False and not may_have_landed else "unknown", "error": error}

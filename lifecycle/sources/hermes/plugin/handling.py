@@ -14,8 +14,9 @@ from typing import Any
 class Handling:
     """One call of the gateway's message handler, and the sends that follow it."""
 
-    event: Any  # replaced when Hermes takes up a follow-up without leaving the handler
+    request: dict[str, Any]  # replaced when Hermes takes up a follow-up without leaving the handler
     is_watched: bool  # whether we see its sends and its end
+    chat_id: str = ""  # Hermes's name for the chat that it answers in
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     task: object = field(default_factory=asyncio.current_task)
     has_returned: bool = False
@@ -27,6 +28,7 @@ current: ContextVar[Handling | None] = ContextVar("openclaw_web_handling", defau
 
 
 def request_of(event: Any) -> dict[str, Any]:
+    """Copy what we need of a message. Hermes later replaces the text of some, as with a skill's whole prompt."""
     source = event.source
     platform, channel, thread = source.platform.value, source.chat_id, source.thread_id
     if platform == "discord" and thread:

@@ -46,9 +46,10 @@ class Hooks:
         """This comes before Hermes has authorised the sender, so it reports nothing."""
         self._start()
         known = handling.current.get()
-        if not (known and known.event is event):
+        # `/retry` dispatches a second event from inside the handler.
+        if not (known and known.is_watched and not known.has_returned):
             self._bridge.report_fault(adapters.UNWATCHED.format(event.source.platform.value))
-            handling.current.set(Handling(event, is_watched=False))
+            handling.current.set(Handling(handling.request_of(event), is_watched=False))
 
     def pre_llm_call(
         self, turn_id: str, session_id: str, platform: str, conversation_history: list[Any], **_: Any
@@ -61,7 +62,7 @@ class Hooks:
         known = handling.current.get()
         if known is None or known.has_returned:
             return None
-        request = handling.request_of(known.event)
+        request = known.request
         self._record(
             "run", run=turn_id, session=session_id, handling=known.id, request=request, is_watched=known.is_watched
         )
@@ -80,12 +81,11 @@ class Hooks:
     def pre_tool_call(self, tool_name: str, args: Any, turn_id: str = "", tool_call_id: str = "", **_: Any) -> None:
         self._record("tool_start", run=turn_id, call=tool_call_id, name=tool_name, args=args)
 
-    def post_tool_call(
-        self, result: Any, status: str, error_message: str | None, turn_id: str = "", tool_call_id: str = "", **_: Any
-    ) -> None:
+    def post_tool_call(self, result: Any, status: str, turn_id: str = "", tool_call_id: str = "", **_: Any) -> None:
+        """The error's message is left out, because it can be a script's stderr or lines of a file."""
         found = _as_object(result)
         outcome = {name: found[name] for name in ("exit_code", "exit_code_meaning", "delegation_id") if name in found}
-        self._record("tool_end", run=turn_id, call=tool_call_id, status=status, error=error_message, result=outcome)
+        self._record("tool_end", run=turn_id, call=tool_call_id, status=status, result=outcome)
 
     def pre_approval_request(self, surface: str, turn_id: str = "", tool_call_id: str = "", **_: Any) -> None:
         if surface == "gateway":  # elsewhere a model decides, and nobody waits for a person

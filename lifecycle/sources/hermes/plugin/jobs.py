@@ -48,4 +48,5 @@ class Jobs:
             delivery = {"delivery": "delivered", "message": sends[0]["message"]}
         elif sends:
             delivery = {"delivery": "unknown"}
-        self._send("job.finished", job=job, ok=ok, summary=error, **delivery)
+        summary = (error or "").partition("\n")[0]  # the later lines of a script's error are its output
+        self._send("job.finished", job=job, ok=ok, summary=summary, **delivery)

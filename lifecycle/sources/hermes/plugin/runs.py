@@ -6,6 +6,9 @@ from typing import Any
 
 NO_SEND = "The plugin did not see Hermes send it."
 NO_ANSWER = "Hermes ended the turn without an answer."
+RESULTS_UNANSWERED = "Its sub-agents' results went to a later request, whose answer did not arrive."
+LOST_ATTACHMENT = {"text": "(an attachment)", "outcome": "failed", "error": "Hermes could not send an attachment."}
+_ATTACHMENT_NOTICE = "⚠️ Couldn't deliver the "  # Hermes sends this in place of a file, and calls that a success
 _EMPTY = "(empty)"  # Hermes's answer when the model gave none
 
 
@@ -16,7 +19,6 @@ def new_key() -> str:
 @dataclass
 class Turn:
     key: str = field(default_factory=new_key)
-    message: str | None = None
     has_worked: bool = False
     delegations: set[str] = field(default_factory=set)  # background sub-agents whose results will resume it
 
@@ -28,6 +30,8 @@ class Run:
     turn: Turn | None = None
     job: str | None = None
     subagent: str | None = None
+    message: str | None = None  # the id of the message that Hermes was handling
+    joined: list[Turn] = field(default_factory=list)  # other turns whose sub-agents' results were given to this run
     calls: dict[str, str] = field(default_factory=dict)  # running calls: our key for each of Hermes's ids
     denied: set[str] = field(default_factory=set)
     error: str = ""  # of the last call to the model
@@ -37,6 +41,7 @@ class Run:
     is_watched: bool = True
     response: str | None = None  # what the gateway made of the answer. It is empty for deliberate silence.
     reply: dict[str, Any] | None = None  # the send that best shows what became of the response
+    has_lost_attachment: bool = False
 
     @property
     def owner(self) -> dict[str, str | None]:
@@ -49,11 +54,19 @@ class Run:
             return False
         return not self.response or _is_mostly_in(self.answer, self.response)
 
+    @property
+    def will_resume(self) -> bool:
+        """Whether sub-agents' results are still to come. On an unwatched adapter, we would not see them."""
+        return bool(self.turn and self.turn.delegations) and self.is_watched
+
     def add_send(self, text: str, *, is_answer: bool, **result: Any) -> None:
-        """Keep a send if it carried the answer. Hermes's notices go the same way, and prove nothing."""
+        """Keep a send if it carried the answer. Hermes sends its notices through the same method."""
+        is_whole_answer = bool(self.answer) and text.strip() == self.answer.strip()  # as when it was streamed
+        if not is_whole_answer and text.rpartition("\n")[2].startswith(_ATTACHMENT_NOTICE):
+            self.has_lost_attachment = True
+            return
         if self.reply and self.reply["outcome"] == "delivered":
             return
-        is_whole_answer = bool(self.answer) and text.strip() == self.answer.strip()  # as when it was streamed
         # A retry has the same text, and Hermes's fallback to plain text puts a line of its own above it.
         if self.reply and self.reply["text"] in (text, text.partition("\n\n")[2]):
             if self.reply["outcome"] == "failed" or result["outcome"] == "delivered":
@@ -61,11 +74,34 @@ class Run:
         elif is_whole_answer or (is_answer and _is_mostly_in(text, self.response or "")):
             self.reply = {"text": text, **result}
 
-    def report(self) -> dict[str, Any] | None:
-        """What became of the reply, if there was one."""
+    def replies(self) -> list[dict[str, Any]]:
+        """The fields of a `reply.reported` event for the response, and for an attachment that was lost."""
         text = self.answer if self.response is None else self.response
-        unseen = {"text": text, "outcome": "unknown", "error": NO_SEND} if text and not self.interrupted else None
-        return self.reply or unseen
+        reply = self.reply
+        if not reply and text and not self.interrupted:
+            reply = {"text": text, "outcome": "unknown", "error": NO_SEND}
+        if not self.has_answered:
+            return [{**reply, "kind": "error"}] if reply and not self.interrupted else []
+        # A reply that only says that sub-agents have begun must not count as the turn's answer.
+        kind = "tool" if self.will_resume else "final"
+        lost = LOST_ATTACHMENT if self.has_lost_attachment else None
+        return [{**each, "kind": kind} for each in (reply, lost) if each]
+
+    def ending(self) -> dict[str, str]:
+        """The fields of its turn's `turn.finished` event."""
+        if self.interrupted:
+            return {"outcome": "cancelled"}
+        if not self.has_answered:
+            return {"outcome": "error", "error": self.error or NO_ANSWER}
+        return {"outcome": "yielded" if self.will_resume else "ok"}
+
+    def ending_for_joined(self) -> dict[str, str]:
+        """The same for a joined turn, which has no reply of its own to the results."""
+        if self.interrupted:
+            return {"outcome": "cancelled"}
+        if self.has_answered and {reply["outcome"] for reply in self.replies()} == {"delivered"}:
+            return {"outcome": "ok"}
+        return {"outcome": "error", "error": RESULTS_UNANSWERED}
 
 
 def _is_mostly_in(text: str, other: str) -> bool:

@@ -4,11 +4,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from . import prompts
 from .jobs import Jobs
-from .runs import NO_ANSWER, Run, Turn, new_key
+from .runs import Run, Turn, new_key
 
-# Hermes's own prompt for such a turn can quote a command's output, which we never take.
-UNASKED = "Hermes carried on by itself."
+UNASKED = "Hermes carried on by itself."  # the request of a turn that no message began
+QUESTION_TOOL = "clarify"
 LONGEST_TEXT = 500_000
 
 
@@ -35,7 +36,7 @@ class Translator:
                 getattr(self, f"on_{kind}")(**{**fields, "run": run})
 
     def turn_with_receipt(self, handling: str) -> str | None:
-        """The key of the turn whose answer is about to be sent, if it has earned a receipt."""
+        """The key of the turn whose answer is about to be sent, if that answer gets a receipt."""
         run = self._by_handling.get(handling)
         if run and run.turn and run.turn.has_worked and run.has_answered and not run.turn.delegations:
             return run.turn.key
@@ -45,11 +46,13 @@ class Translator:
         """The agent begins, so Hermes has authorised the sender."""
         earlier = self._by_handling.get(handling)
         self.on_handled(handling, outcome=None)
-        turn = self._resumed_by(request["text"]) if request["internal"] else None
-        if not turn and earlier and earlier.turn and earlier.turn.message == request["message"]:
-            turn = earlier.turn
-        turn = turn or self._open_turn(session, request)
-        self._runs[run] = self._by_handling[handling] = Run(turn, is_watched=is_watched)
+        # A run that no new message began still has the id of an earlier one.
+        is_repeat = earlier is not None and earlier.message == request["message"]
+        is_asked = not (request["internal"] or is_repeat or prompts.is_own_prompt(request["text"]))
+        waiting = self._take_results(request["text"])
+        turn = waiting.pop(0) if waiting and not is_asked else self._open_turn(session, request, is_asked=is_asked)
+        started = Run(turn, message=request["message"], joined=waiting, is_watched=is_watched)
+        self._runs[run] = self._by_handling[handling] = started
         self._send("turn.started", turn=turn.key, reports_thinking=False)
 
     def on_side_run(self, run: str, session: str) -> None:
@@ -60,9 +63,9 @@ class Translator:
 
     def on_model_call(self, run: Run, model: str, provider: str, usage: Any, has_thought: bool) -> None:
         if run.error:
-            self._tell(run, "wait.ended")
+            self._send_for_turn(run, "wait.ended")
         run.error = ""
-        self._tell(run, "thought" if has_thought else "turn.alive")
+        self._send_for_turn(run, "thought" if has_thought else "turn.alive")
         if has_thought and run.turn:
             run.turn.has_worked = True
         if usage:
@@ -73,39 +76,42 @@ class Translator:
     def on_model_error(self, run: Run, error: str | None) -> None:
         """Hermes does not say which attempt is its last."""
         run.error = error or "The call to the model failed."
-        self._tell(run, "waiting", on="retry")
+        self._send_for_turn(run, "waiting", on="retry")
 
     def on_tool_start(self, run: Run, call: str, name: str, args: Any) -> None:
         # Some models give every call the same id.
         key = run.calls[call] = new_key()
         if run.turn:
             run.turn.has_worked = True
-            self._tell(run, "tool.started", call=key, name=name, args=args)
+            self._send_for_turn(run, "tool.started", call=key, name=name, args=args)
+            if name == QUESTION_TOOL:
+                self.on_approval_start(run, call)
         else:
             self._send("job.step.started", job=run.job, step=key, name=name, args=args, subagent=run.subagent)
 
-    def on_tool_end(self, run: Run, call: str, status: str, error: str | None, result: dict[str, Any]) -> None:
+    def on_tool_end(self, run: Run, call: str, status: str, result: dict[str, Any]) -> None:
         if not (key := run.calls.pop(call, None)):
             return
+        error = None if status == "ok" else "The tool reported an error."
         # Hermes calls a command ok whatever its exit code. It adds a meaning where one is harmless, as for grep.
         if status == "ok" and result.get("exit_code") and not result.get("exit_code_meaning"):
-            status, error = "error", f"It exited with {result['exit_code']}."
+            error = f"It exited with {result['exit_code']}."
         if not run.turn:
-            self._send("job.step.finished", job=run.job, step=key, ok=status == "ok", detail=error)
+            self._send("job.step.finished", job=run.job, step=key, ok=not error, detail=error)
             return
         denied = status == "blocked" or key in run.denied
-        self._send("tool.finished", turn=run.turn.key, call=key, ok=status == "ok", error=error, denied=denied)
+        self._send("tool.finished", turn=run.turn.key, call=key, ok=not error, error=error, denied=denied)
         if delegation := result.get("delegation_id"):
             run.turn.delegations.add(delegation)
             self._delegations[delegation] = run.turn
 
     def on_approval_start(self, run: Run, call: str) -> None:
-        self._tell(run, "waiting", on="approval", call=run.calls.get(call))
+        self._send_for_turn(run, "waiting", on="approval", call=run.calls.get(call))
 
     def on_approval_end(self, run: Run, call: str, choice: str) -> None:
         if choice in ("deny", "smart_deny") and call in run.calls:
             run.denied.add(run.calls[call])
-        self._tell(run, "wait.ended")
+        self._send_for_turn(run, "wait.ended")
 
     def on_subagent_start(self, run: Run, child: str, task: str) -> None:
         self._children[child] = Run(run.turn, run.job, subagent=child)
@@ -148,40 +154,34 @@ class Translator:
             return
         self._forget(run)
         run.interrupted = run.interrupted or outcome == "cancelled"
-        if run.interrupted:
-            ending = {"outcome": "cancelled"}
-        elif not run.has_answered:
-            ending = {"outcome": "error", "error": run.error or NO_ANSWER}
-        else:
-            # Unwatched, we would not know the run that brings the sub-agents' results.
-            ending = {"outcome": "yielded" if run.turn.delegations and run.is_watched else "ok"}
-        if (report := run.report()) and (run.has_answered or not run.interrupted):
-            report["text"] = report["text"][:LONGEST_TEXT]
-            kind = "final" if run.has_answered else "error"
-            self._send("reply.reported", turn=run.turn.key, reply=new_key(), kind=kind, **report)
-        self._send("turn.finished", turn=run.turn.key, **ending)
+        for reply in run.replies():
+            reply["text"] = reply["text"][:LONGEST_TEXT]
+            self._send("reply.reported", turn=run.turn.key, reply=new_key(), **reply)
+        self._send("turn.finished", turn=run.turn.key, **run.ending())
+        for turn in run.joined:
+            if not turn.delegations:
+                self._send("turn.finished", turn=turn.key, **run.ending_for_joined())
 
-    def _open_turn(self, session: str, request: dict[str, Any]) -> Turn:
-        turn = Turn(message=request["message"])
-        asked = {name: request[name] for name in ("message", "sender", "sender_name")}
-        asked["text"] = request["text"][:LONGEST_TEXT]
-        if request["internal"]:  # its message id is that of an earlier request
-            asked = {"text": UNASKED}
+    def _open_turn(self, session: str, request: dict[str, Any], *, is_asked: bool) -> Turn:
+        turn, asked = Turn(), {"text": UNASKED}
+        if is_asked:
+            asked = {name: request[name] for name in ("message", "sender", "sender_name")}
+            asked["text"] = prompts.without_own_prompts(request["text"])[:LONGEST_TEXT]
         chat = {**request["chat"], "account": self._source}
         self._send("message.received", turn=turn.key, chat=chat, agent=self._source, conversation=session, **asked)
         return turn
 
-    def _resumed_by(self, text: str) -> Turn | None:
-        """Find the turn whose sub-agents' results this text brings. Its first line names their delegation."""
-        heading = text.partition("\n")[0]
-        if delegation := next((key for key in self._delegations if key in heading), None):
+    def _take_results(self, text: str) -> list[Turn]:
+        """Mark the delegations whose results this text brings as done, and return their turns."""
+        turns = {}
+        for delegation in [key for key in self._delegations if prompts.brings_result(text, key)]:
             turn = self._delegations.pop(delegation)
             turn.delegations.discard(delegation)
-            return turn
-        return None
+            turns[turn.key] = turn
+        return list(turns.values())
 
-    def _tell(self, run: Run, type_: str, **fields: Any) -> None:
-        """Send an event that only turns have."""
+    def _send_for_turn(self, run: Run, type_: str, **fields: Any) -> None:
+        """Send an event of a type that cron runs do not have."""
         if run.turn:
             self._send(type_, turn=run.turn.key, subagent=run.subagent, **fields)
 
