@@ -26,7 +26,7 @@ class ChannelAdmin(Section):
 
     @admin.display(description="Level")
     def level(self, row: Channel) -> str:
-        return settings_form.level_name(row)
+        return row.level_name
 
     @admin.display(description="Platform")
     def platform_name(self, row: Channel) -> str:
@@ -50,14 +50,12 @@ class ChannelAdmin(Section):
         return [(title, {"fields": names}) for title, names in groups if names]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        response = super().render_change_form(request, context, *args, **kwargs)
-        if row := kwargs.get("obj"):
-            about = "A field left empty inherits. Changes apply at once, to open turns too."
-            response.context_data.update(title=settings_form.level_name(row), about=about)
-        return response
+        if kwargs.get("obj"):
+            context["about"] = "A field left empty inherits. Changes apply at once, to open turns too."
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def has_delete_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
-        """A thread's row is how its channel's grants and settings reach it, and a known platform is always listed."""
+        """Keep a thread, which needs its row to inherit grants and settings, and keep the known platforms."""
         if obj is None:
             return True
         if obj.key:
@@ -90,7 +88,7 @@ class AgentAdmin(Section):
         variable = UtilityModel(agent.utility_model, agent.utility_provider).url_variable
         return variable if environment.get(variable) else f"⚠️ {variable} is not set"
 
-    @admin.display(description="Last request")
+    @admin.display(description="Last request to the model")
     def last_request(self, agent: Agent) -> str:
         recent = Narration.objects.order_by("-pk").values("pk")[:RECENT_NARRATIONS]
         for narration in Narration.objects.filter(pk__in=recent, turn__agent=agent.name).order_by("-pk"):

@@ -119,20 +119,6 @@ def describe(value: Any) -> str:
     return str(value or "none")
 
 
-def level_name(level: Channel) -> str:
-    if level.key:
-        return f"{level} (thread)" if level.parent else str(level)
-    return f"All of {level.platform.capitalize()}" if level.platform else "Defaults"
-
-
-def choice_name(level: Channel) -> str:
-    """A name that tells this level from every other, for a list of choices."""
-    if not level.key:
-        return level_name(level)
-    place = f"{level.platform.capitalize()} {level.key}" if level.name else level.platform.capitalize()
-    return f"{level_name(level)} · {place}"
-
-
 def known_platforms() -> list[str]:
     """Those that we can post to, and any other that a source has reported a chat on."""
     return sorted({*platforms.NAMES, *Channel.objects.exclude(key="").values_list("platform", flat=True).distinct()})
@@ -164,7 +150,7 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
                 re.sub("`(.+?)`", r"“\1”", about.description or "").removesuffix(" Empty for none."),
                 "Inherits" if own is None else "Set here, instead of",
                 describe(inherited),
-                level_name(origin) if origin else "the built-in defaults",
+                origin.level_name if origin else "the built-in defaults",
             )
 
     @property

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.contrib.admin.views.autocomplete import AutocompleteJsonView
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
@@ -14,7 +13,6 @@ from django.utils.html import escape
 
 from feed.access import Viewer
 from feed.admin import resubmission
-from feed.admin.settings_form import choice_name
 
 SECTIONS = (
     ("lifecycle_channel", "Channels", "What each chat shows, its deadlines and its activity channel."),
@@ -25,13 +23,6 @@ SECTIONS = (
     ("feed_webhook", "Webhooks", "Addresses that are told of each activity item."),
     ("auth_user", "Users", "Who may sign in, and which agents and channels they see."),
 )
-
-
-class ChannelSearch(AutocompleteJsonView):
-    """Answers the one search box that the site has, in a user's grants."""
-
-    def serialize_result(self, obj: Any, to_field_name: str) -> dict[str, str]:
-        return {"id": str(obj.pk), "text": choice_name(obj)}
 
 
 class Site(admin.AdminSite):
@@ -46,9 +37,6 @@ class Site(admin.AdminSite):
         if request.user.is_authenticated and not self.has_permission(request):
             raise PermissionDenied
         return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
-
-    def autocomplete_view(self, request: HttpRequest) -> Any:
-        return ChannelSearch.as_view(admin_site=self)(request)
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         sections = [(reverse(f"admin:{model}_changelist"), title, about) for model, title, about in SECTIONS]
@@ -104,6 +92,6 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
         return super().render_change_form(request, context, *args, **kwargs)
 
     def show_once(self, request: HttpRequest, title: str, secret: str, advice: str) -> HttpResponse:
-        """In the response itself. A message after a redirect would leave the secret in a cookie."""
+        """Show a secret in the response itself. A message after a redirect would leave it in a cookie."""
         context = {"title": title, "secret": secret, "advice": advice, "back": self.list_url}
         return TemplateResponse(request, "admin/secret.html", self.admin_site.each_context(request) | context)

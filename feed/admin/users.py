@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.contrib.admin.widgets import AutocompleteSelect
 from django.contrib.auth import admin as auth_admin
@@ -12,7 +11,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
-from feed.admin.settings_form import choice_name
 from feed.admin.site import Section
 from feed.models import Grant
 from feed.pages import parts
@@ -26,22 +24,19 @@ _WORDING = {
 }
 
 
-class ChannelChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
-    def label_from_instance(self, obj: Any) -> str:
-        return choice_name(obj)
-
-
 class GrantInline(admin.TabularInline):  # type: ignore[type-arg]
     model = Grant
     extra = 1
     verbose_name_plural = "Grants: an agent, a channel, or one agent in one channel"
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        # With its initial values in the page, a row that was not edited is not saved over someone else's change.
+        options = {"help_text": "", "show_hidden_initial": True}
         if db_field.name == "agent":
-            return db_field.formfield(empty_label="Not chosen", help_text="")
+            return db_field.formfield(empty_label="Not chosen", **options)
         if db_field.name == "channel":  # a search box, since there can be thousands
             widget = AutocompleteSelect(db_field, self.admin_site)
-            return db_field.formfield(form_class=ChannelChoice, widget=widget, help_text="")
+            return db_field.formfield(widget=widget, **options)
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.shortcuts import get_object_or_404
 
-from feed.pages import rows
+from feed.pages import clocks, rows
 from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from feed.pages.sent import sent
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     """A request or a reply, before its text is fetched."""
 
     group: tuple[datetime, int]  # when its turn was asked, and that turn. For a message with none, its own time.
-    at: datetime
+    at: datetime  # on the sender's clock
     is_reply: bool
     pk: int
 
@@ -54,11 +54,10 @@ def load(visit: Visit, turn_id: int) -> Context:
 def _of_turns(conversation: Conversation, turns: list[Turn]) -> list[Entry]:
     """A reply goes with its turn, whenever it came."""
     groups = {turn.pk: (turn.opened_at, turn.pk) for turn in turns}
-    asked = Message.objects.filter(turn__in=turns).values_list("turn", "heard_at", "pk")
     said = Delivery.objects.filter(turn__in=turns, proactive=False, kind__in=SPOKEN_BY_AGENT, agent=conversation.agent)
     return [
-        *(Entry(groups[turn], at, False, pk) for turn, at, pk in asked),
-        *(Entry(groups[turn], at, True, pk) for turn, at, pk in said.values_list("turn", "created_at", "pk")),
+        *(Entry(groups[asked.turn], asked.at, False, asked.pk) for asked in clocks.request_times(turns)),
+        *(Entry(groups[turn], at, True, pk) for turn, at, pk in said.values_list("turn", "said_at", "pk")),
     ]
 
 
@@ -66,15 +65,22 @@ def _unasked(visit: Visit, conversation: Conversation, page: rows.Slice[Turn]) -
     """Messages that answer none of the conversation's turns. Each page ends at the time where the next begins."""
     said = conversation.deliveries().filter(Q(turn=None) | Q(proactive=True) | ~Q(turn__agent=conversation.agent))
     if page.older:
-        said = said.filter(created_at__gte=page.rows[-1].opened_at)
+        since = page.rows[-1].opened_at
+        said = said.filter(written_at__gte=since, created_at__gte=since)  # the second follows, and has an index
     before = rows.whole_number(visit.query, "before")
     if before and (following := conversation.turns().filter(pk__gte=before).order_by("pk").first()):
-        said = said.filter(created_at__lt=following.opened_at)
-    return [Entry((at, 0), at, True, pk) for at, pk in said.values_list("created_at", "pk")]
+        said = said.filter(written_at__lt=following.opened_at)
+    return [Entry((at, 0), at, True, pk) for at, pk in said.values_list("written_at", "pk")]
 
 
 def _with_texts(entries: list[Entry]) -> list[Context]:
     asked = Message.objects.in_bulk([entry.pk for entry in entries if not entry.is_reply])
     deliveries = Delivery.objects.filter(pk__in=[entry.pk for entry in entries if entry.is_reply])
     said = {item.delivery.pk: item for item in sent(list(deliveries))}
-    return [{"item": said.get(entry.pk)} if entry.is_reply else {"message": asked.get(entry.pk)} for entry in entries]
+    shown: list[Context] = []
+    for entry in entries:
+        if entry.is_reply:
+            shown.append({"item": said.get(entry.pk)})
+        elif message := asked.get(entry.pk):
+            shown.append({"message": message, "at": min(entry.at, message.heard_at)})
+    return shown

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
 
-from feed.access import in_channel
+from feed.access import Viewer, in_channel
 from feed.forgetting import NO_PLATFORM
 from feed.pages import names, rows
 from feed.pages.page import Context, Visit
@@ -64,7 +64,7 @@ def load(visit: Visit) -> Context:
 def matching(visit: Visit, most: int, before: int | None = None) -> list[int]:
     """The ids of the turns that the address asks for, from the one after `before`."""
     turns = _filtered(visit)
-    # If that turn has been deleted, the one before it stands in.
+    # If that turn has been deleted, the page begins after the one before it.
     if before and (last := visit.viewer.turns().filter(pk__lte=before).order_by("pk").last()):
         turns = turns.filter(Q(opened_at__lt=last.opened_at) | Q(pk__lt=before), opened_at__lte=last.opened_at)
     elif before:
@@ -111,17 +111,16 @@ def _place(choice: str) -> names.Place:
 
 
 def _choices(visit: Visit) -> Context:
-    """Even the name of an agent, a channel or a person is shown only to those who may see their turns."""
+    """The options of each picker. They name only the agents, channels and people whose turns the viewer may see."""
     viewer = visit.viewer
     recent = viewer.turns().order_by("-pk")[:RECENT]
-    agents, channels = Agent.objects.all(), Channel.objects.exclude(key="")
+    seen = set(recent.values_list("agent", "platform", "channel"))
+    agents = Agent.objects.all()
     if not viewer.sees_all:
-        seen = set(recent.values_list("agent", "platform", "channel"))
         agents = agents.filter(name__in={agent for agent, _, _ in seen})
-        channels = channels.filter(key__in={key for *_, key in seen}, platform__in={row[1] for row in seen})
     offered = {
         "agent": {name: name for name in agents.values_list("name", flat=True)},
-        "channel": _channel_choices(channels.filter(Q(parent="") | Q(parent=None))),
+        "channel": _channel_choices(viewer, {(platform, key) for _, platform, key in seen}),
         "sender": _sender_choices(recent),
     }
     for name, choices in offered.items():
@@ -130,8 +129,15 @@ def _choices(visit: Visit) -> Context:
     return {name: sorted(choices.items(), key=lambda pair: pair[1].casefold()) for name, choices in offered.items()}
 
 
-def _channel_choices(channels: QuerySet[Channel]) -> dict[str, str]:
-    labels = names.labels(channels.order_by("name", "key")[:MOST_CHOICES])
+def _channel_choices(viewer: Viewer, in_use: set[names.Place]) -> dict[str, str]:
+    """The channels in recent use, a thread's counting for it. Whoever sees everything is offered others too."""
+    channels = Channel.objects.exclude(key="")
+    used = channels.filter(key__in={key for _, key in in_use}).values_list("platform", "key", "parent")
+    places = {(platform, parent or key) for platform, key, parent in used if (platform, key) in in_use}
+    if viewer.sees_all:
+        others = channels.filter(Q(parent="") | Q(parent=None)).order_by("name", "key")
+        places.update(others.values_list("platform", "key")[:MOST_CHOICES])
+    labels = names.of_places(places)
     uses = Counter(key for _, key in labels)
     return {f"{platform}/{key}" if uses[key] > 1 else key: label for (platform, key), label in labels.items()}
 

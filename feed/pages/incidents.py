@@ -14,7 +14,7 @@ from django.urls import reverse
 
 from feed.access import Viewer
 from feed.incidents import advice, leading, urgency
-from feed.pages import jobs, marks, rows
+from feed.pages import jobs, marks, rows, stalls
 from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from feed.paging import newest
@@ -48,6 +48,7 @@ class Member:
     about: Sequence[str] = ()
     work: marks.Mark | None = None
     reply: marks.Mark | None = None
+    silence: str = ""  # how long its turn has been quiet
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,13 +179,15 @@ def _members(
     """What each incident concerns, by its id, and the turns that are `cut_off`, by their source's."""
     turns = {turn.pk: turn for turn in [*(each.turn for each in incidents if each.turn), *cut_off]}
     turn_rows = {row.turn.pk: row for row in rows.turn_rows(list(turns.values()))}
+    silences = stalls.describe(turns.values())
     names = Names(incident.delivery for incident in incidents if incident.delivery)
     runs = latest_runs([incident.job for incident in incidents if incident.job], 2)
 
     def of_turn(turn_id: int, detail: str = "", reply: marks.Mark | None = None) -> Member:
         row = turn_rows[turn_id]
         about = [part for part in (row.turn.sender_name, row.where, row.turn.agent) if part]
-        return Member(row.title, reverse("turn", args=[turn_id]), detail, about, row.work, reply or row.reply)
+        url = reverse("turn", args=[turn_id])
+        return Member(row.title, url, detail, about, row.work, reply or row.reply, silences.get(turn_id, ""))
 
     of_incidents, of_sources = {}, defaultdict[int | None, list[Member]](list)
     for incident in incidents:

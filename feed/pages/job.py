@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
 from feed.access import Viewer
-from feed.pages import costs, marks, rows, waterfall
+from feed.pages import clocks, costs, marks, parts, rows, waterfall
 from feed.pages.page import Context, Visit
 from feed.pages.waterfall import Step
 from lifecycle.core.states import JobState
@@ -23,7 +23,7 @@ def load(visit: Visit, job_id: int) -> Context:
     return {
         "job": job,
         "work": marks.of_job(job, job.runs.first()),
-        "runs": [(run, marks.of_run(run), marks.DELIVERIES.get(run.delivery)) for run in runs[:RUNS_SHOWN]],
+        "runs": [(run, marks.of_run(run), marks.DELIVERIES.get(run.delivery), _took(run)) for run in runs[:RUNS_SHOWN]],
         "newer": f"?from={max(0, skipped - RUNS_SHOWN)}" if skipped else "",
         "older": f"?from={skipped + RUNS_SHOWN}" if len(runs) > RUNS_SHOWN else "",
     }
@@ -32,20 +32,17 @@ def load(visit: Visit, job_id: int) -> Context:
 def load_run(visit: Visit, job_id: int, run_id: int) -> Context:
     runs = JobRun.objects.filter(job__in=_visible(visit.viewer)).select_related("job__source")
     run = get_object_or_404(runs, job=job_id, pk=run_id)
-    total = run.steps.count()
-    latest, asked = max(0, total - STEPS_SHOWN), rows.whole_number(visit.query, "from")
-    first = latest if asked is None else min(asked, latest)
-    steps = [_step(row, run, visit.now) for row in run.steps.order_by("at", "pk")[first : first + STEPS_SHOWN]]
-    began = [Step("Started", "ring", "idle", run.at, run.at)] if steps and run.started_at and not first else []
+    window = rows.window_of(run.steps.count(), visit.query, STEPS_SHOWN)
+    steps = [_step(row, run, visit.now) for row in run.steps.order_by("at", "pk")[window.start : window.end]]
+    began = [Step("Started", "ring", "idle", run.at, run.at)] if steps and run.started_at and not window.start else []
     return {
         "job": run.job,
         "run": run,
         "work": marks.of_run(run),
         "reply": marks.DELIVERIES.get(run.delivery, marks.NO_MESSAGE),
         "waterfall": waterfall.draw([*began, *steps], run.at, visit.now),
-        "window": {"first": first + 1, "last": first + len(steps), "total": total},
-        "earlier": f"?from={max(0, first - STEPS_SHOWN)}" if first else "",
-        "later": f"?from={first + STEPS_SHOWN}" if first < latest else "",
+        "window": window,
+        "took": _took(run),
         "shares": costs.of_calls(
             run.model_calls.all(), lambda keys: dict(run.steps.filter(key__in=keys).values_list("key", "line"))
         ),
@@ -53,8 +50,15 @@ def load_run(visit: Visit, job_id: int, run_id: int) -> Context:
 
 
 def _visible(viewer: Viewer) -> QuerySet[Job]:
-    """With those that were removed, since the feed still links to their runs."""
+    """Removed jobs are included, since the feed still links to their runs."""
     return Job.objects.all() if viewer.sees_all else Job.objects.none()
+
+
+def _took(run: JobRun) -> str:
+    """Its length, or a running clock. Empty if its start or its end was never reported."""
+    if run.state == JobState.RUNNING:
+        return parts.when(min(run.at, run.start_heard or run.at), "elapsed")
+    return parts.took(run.started_at, run.finished_at) if run.started_at and run.finished_at else ""
 
 
 def _step(row: RunStep, run: JobRun, now: datetime) -> Step:
@@ -66,5 +70,5 @@ def _step(row: RunStep, run: JobRun, now: datetime) -> Step:
     if row.ok is False:
         step.fail(row.detail)
     elif end is None and run.state == JobState.RUNNING:
-        step.running_since = min(row.at, now)
+        step.running_since = clocks.in_run(run, row.at, now)
     return step

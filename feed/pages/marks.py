@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from lifecycle.core.delivery import Outcome
-from lifecycle.core.facts import TurnFacts
+from lifecycle.core.facts import SubAgentFacts, TurnFacts
 from lifecycle.core.states import ActivityKind, DeliveryKind, DeliveryState, JobState, Reason, SubAgentState, TurnState
-from lifecycle.models import Job, JobRun, Turn
+from lifecycle.models import Job, JobRun, SubAgent, Turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,7 @@ WORKING = Mark("Working", "busy", "working")
 RUNNING = Mark("Running", "busy", "working")
 FINISHED = Mark("Finished", "idle", "check")
 FAILED = Mark("Failed", "bad", "cross")
+OFFLINE = Mark("Agent offline", "warn", "alert")
 NO_MESSAGE = Mark("None reported", "idle", "dash")
 
 _WORK: dict[str, Mark] = {  # by reason, or else by state
@@ -35,9 +36,9 @@ _WORK: dict[str, Mark] = {  # by reason, or else by state
     Reason.STALLED: Mark("Stalled", "warn", "alert"),
     Reason.LOOPING: Mark("Looping", "warn", "alert"),
     Reason.OVERDUE: Mark("Overdue", "warn", "alert"),
-    Reason.OFFLINE: Mark("Agent offline", "warn", "alert"),
+    Reason.OFFLINE: OFFLINE,
     Reason.PAIRING: Mark("Not paired", "warn", "barred"),
-    Reason.SOURCE_DOWN: Mark("Agent offline", "warn", "alert"),
+    Reason.SOURCE_DOWN: OFFLINE,
 }
 
 DELIVERIES: dict[str, Mark] = {
@@ -108,10 +109,12 @@ def of_reply(turn: Turn, facts: TurnFacts) -> Mark:
     return Mark("No reply yet" if turn.is_open else "No reply", "idle", "dash")
 
 
-def of_subagent(state: str, *, quiet: bool) -> Mark:
-    if state == SubAgentState.RUNNING:
-        return Mark("Gone quiet", "warn", "alert") if quiet else RUNNING
-    return FAILED if state == SubAgentState.FAILED else Mark("Completed", "good", "check")
+def of_subagent(subagent: SubAgent | SubAgentFacts, turn: Turn) -> Mark:
+    if subagent.state == SubAgentState.RUNNING:
+        if turn.record.interrupted:
+            return OFFLINE
+        return Mark("Gone quiet", "warn", "alert") if subagent.quiet else RUNNING
+    return FAILED if subagent.state == SubAgentState.FAILED else Mark("Completed", "good", "check")
 
 
 def of_run(run: JobRun) -> Mark:

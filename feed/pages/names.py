@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, Subquery
 
 from lifecycle.core.events import DIRECT
 from lifecycle.models import Channel, Turn
@@ -12,10 +12,12 @@ from lifecycle.models.common import InChat
 Place = tuple[str, str]  # a platform and a channel's id
 
 
-def labels(channels: QuerySet[Channel]) -> dict[Place, str]:
+def of_places(places: set[Place]) -> dict[Place, str]:
     """Each channel's name. If another has it too, its platform follows, and its id if that is not enough."""
     here = Turn.objects.filter(channel=OuterRef("key"), platform=OuterRef("platform")).order_by("-pk")
-    found = list(channels.annotate(said_direct=Subquery(here.values("direct")[:1])))
+    channels = Channel.objects.filter(key__in={key for _, key in places} - {""})
+    channels = channels.annotate(said_direct=Subquery(here.values("direct")[:1]))
+    found = [row for row in channels if (row.platform, row.key) in places]
     names = {row.name or row.key for row in found}
     namesakes = Channel.objects.filter(Q(name__in=names) | Q(name="", key__in=names))
     on_platform = Counter((name or key, on) for name, key, on in namesakes.values_list("name", "key", "platform"))
@@ -37,7 +39,7 @@ class Names:
     """The names of the chats of some rows."""
 
     def __init__(self, rows: Iterable[InChat]) -> None:
-        self._labels = labels(Channel.objects.filter(key__in={row.channel for row in rows} - {""}))
+        self._labels = of_places({(row.platform, row.channel) for row in rows})
 
     def of(self, row: InChat) -> str:
         if not row.platform:

@@ -10,9 +10,8 @@ from django.http import QueryDict
 from feed.pages import marks, stalls
 from feed.pages.names import Names
 from feed.paging import Row, page_below
-from lifecycle import clock
 from lifecycle.core import wording
-from lifecycle.core.facts import SubAgentFacts, TurnFacts
+from lifecycle.core.facts import TurnFacts
 from lifecycle.core.states import WORKING, Reason, TurnState
 from lifecycle.core.text import one_line
 from lifecycle.facts_store import facts_of
@@ -59,27 +58,26 @@ def turn_rows(turns: Sequence[Turn], *, with_steps: bool = False) -> list[TurnRo
 
 
 def explained_rows(turns: Sequence[Turn]) -> list[TurnRow]:
-    """With what each is doing or what went wrong, and its sub-agents."""
-    rows = turn_rows(turns, with_steps=True)
+    """Rows that also say what each turn is doing or what went wrong, and list its sub-agents."""
+    rows, silences = turn_rows(turns, with_steps=True), stalls.describe(turns)
     narrations = {narration.pk: narration.current_text for narration in Narration.objects.filter(turn__in=turns)}
     for row in rows:
         turn, facts = row.turn, row.facts
         cause = one_line(wording.cause(facts, turn.state, turn.reason), 300)
-        row.says = f"{turn.explanation.removesuffix(' Please ask again.')} {cause}".strip()
-        if turn.reason == Reason.STALLED:
-            row.says = f"{row.says.removesuffix('.')}. {stalls.describe(facts, clock.now())}"
+        row.says = f"{wording.headline(turn.state, turn.reason)} {cause}".strip()
+        if turn.pk in silences:
+            row.says = f"{row.says.removesuffix('.')}. {silences[turn.pk]}"
         if turn.state == TurnState.SILENT and turn.record.silent_at:
             row.says = "The agent chose not to reply."
         if turn.state in WORKING and not row.says:
             row.says = narrations.get(turn.pk) or "".join(drafts.tool_lines(facts)[-1:])
         if turn.is_open:
-            row.children = [_subagent_line(each) for each in drafts.listed_subagents(facts, SUBAGENTS_SHOWN)]
+            row.children = [
+                (marks.of_subagent(each, turn), one_line(each.task or "A sub-agent", 200))
+                for each in drafts.listed_subagents(facts, SUBAGENTS_SHOWN)
+            ]
             row.more_children = turn.record.subagents - len(row.children)
     return rows
-
-
-def _subagent_line(subagent: SubAgentFacts) -> tuple[marks.Mark, str]:
-    return marks.of_subagent(subagent.state, quiet=subagent.quiet), one_line(subagent.task or "A sub-agent", 200)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +95,29 @@ def page_of(rows: QuerySet[Row], query: QueryDict, size: int = PAGE_SIZE) -> Sli
 
 
 def slice_of(found: list[Row], cursor: int | None, query: QueryDict) -> Slice[Row]:
-    """`from` is a place within one page, and means nothing on another."""
+    """A page with its links. They drop `from`, which is a position within this page."""
     older, newest = (changed(query, before=before, **{"from": None}) for before in (cursor, None))
     return Slice(found, older if cursor else "", newest if whole_number(query, "before") else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The part of a timeline that is shown: the steps from `start` up to `end`, counted from zero."""
+
+    start: int
+    end: int
+    total: int
+    earlier: str  # a query string, or empty where there are no such steps
+    later: str
+
+
+def window_of(total: int, query: QueryDict, size: int) -> Window:
+    """The window that the address asks for, or else the latest."""
+    latest, asked = max(0, total - size), whole_number(query, "from")
+    start = latest if asked is None else min(asked, latest)
+    earlier = f"?from={max(0, start - size)}" if start else ""
+    later = f"?from={start + size}" if start < latest else ""
+    return Window(start, min(total, start + size), total, earlier, later)
 
 
 def whole_number(query: QueryDict, name: str) -> int | None:

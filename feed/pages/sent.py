@@ -5,7 +5,7 @@ from datetime import datetime
 
 from feed.pages import marks
 from feed.pages.names import Names
-from lifecycle.core.states import DeliveryKind, DeliveryState
+from lifecycle.core.states import DeliveryKind
 from lifecycle.models import Delivery
 from lifecycle.models.deliveries import load_details
 
@@ -31,19 +31,15 @@ class Sent:
 
     @property
     def reason(self) -> str:
-        """Unless the last attempt has just said it."""
+        """Why it is in its state. Empty if its last attempt shows the same words."""
         said = self.attempts[-1][2] if self.attempts else ""
         return "" if self.delivery.reason == said else self.delivery.reason
 
     @property
-    def received(self) -> str:
-        delivery = self.delivery
-        return delivery.text if delivery.state == DeliveryState.DELIVERED else delivery.text[: delivery.arrived]
-
-    @property
     def missing(self) -> str:
         """The rest of a message that has arrived only in part."""
-        return self.delivery.text[len(self.received) :].strip() if self.received else ""
+        received = self.delivery.received
+        return self.delivery.text[len(received) :].strip() if received else ""
 
 
 def sent(deliveries: list[Delivery]) -> list[Sent]:

@@ -2,10 +2,11 @@
 
 from django.db.models import Q, prefetch_related_objects
 
-from feed.pages import marks, rows
+from feed.pages import clocks, marks, rows
 from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from lifecycle.core.states import SubAgentState
+from lifecycle.models import SubAgent
 
 SUBAGENT_FILTERS = {
     "running": ("Running", Q(state=SubAgentState.RUNNING)),
@@ -25,8 +26,17 @@ def load(visit: Visit) -> Context:
         "state": state,
         "states": {name: label for name, (label, _) in SUBAGENT_FILTERS.items()},
         "slice": page,
-        "rows": [
-            (row, marks.of_subagent(row.state, quiet=row.quiet), names.of(row.turn), rows.title_of(row.turn))
-            for row in page.rows
-        ],
+        "rows": [_row(subagent, names) for subagent in page.rows],
+    }
+
+
+def _row(subagent: SubAgent, names: Names) -> Context:
+    turn = subagent.turn
+    return {
+        "subagent": subagent,
+        "work": marks.of_subagent(subagent, turn),
+        "where": names.of(turn),
+        "request": rows.title_of(turn),
+        "started": clocks.in_turn(turn, subagent.spawned_at, subagent.heard),
+        "is_cut_off": turn.record.interrupted,
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from feed.pages import rows, waterfall
+from feed.pages import clocks, rows, waterfall
 from feed.pages.page import Context, Visit
 from feed.pages.waterfall import Step
 from lifecycle.core.facts import UNANNOUNCED
@@ -27,7 +27,8 @@ _WAITS = {
     "compaction": "Summarising the conversation",
 }
 _ENDINGS = {"ok": "Finished", "error": "Failed", "cancelled": "Stopped", "yielded": "Paused for sub-agents"}
-_REPLIES = {"tool": "Sent a message", "error": "Reported an error"}
+# None says "sent", because only the delivery knows whether it arrived.
+_REPLIES = {"tool": "Wrote a message", "error": "Reported an error"}
 
 
 class Stored(NamedTuple):
@@ -37,18 +38,11 @@ class Stored(NamedTuple):
 
 
 def load(visit: Visit, turn: Turn) -> Context:
-    """The window is on the latest events unless the address says otherwise, so that any turn opens as fast."""
+    """Draw one window of the events, so that a long turn opens as fast as a short one."""
     events = turn.events.filter(type__in=_STEP_TYPES).order_by("at", "pk")
-    total = events.count()
-    latest, asked = max(0, total - EVENTS_SHOWN), rows.whole_number(visit.query, "from")
-    first = latest if asked is None else min(asked, latest)
-    window = [Stored(*row) for row in events.values_list("type", "at", "data")[first : first + EVENTS_SHOWN]]
-    return {
-        "waterfall": waterfall.draw(Steps(turn, window).all(), turn.record.first_at, visit.now),
-        "window": {"first": first + 1, "last": min(total, first + EVENTS_SHOWN), "total": total},
-        "earlier": f"?from={max(0, first - EVENTS_SHOWN)}" if first else "",
-        "later": f"?from={first + EVENTS_SHOWN}" if first < latest else "",
-    }
+    window = rows.window_of(events.count(), visit.query, EVENTS_SHOWN)
+    stored = [Stored(*row) for row in events.values_list("type", "at", "data")[window.start : window.end]]
+    return {"waterfall": waterfall.draw(Steps(turn, stored).all(), turn.record.first_at, visit.now), "window": window}
 
 
 class Steps:
@@ -73,11 +67,6 @@ class Steps:
             *(self._call(call, errors.get(call.key, "")) for call in self._calls.values()),
         ]
 
-    def _running_since(self, start: datetime, heard: datetime) -> datetime:
-        """A start on our clock. The sender's may be ahead, and nothing began later than we heard of it."""
-        ahead = max(self._turn.record.first_at - self._turn.opened_at, timedelta(0))
-        return min(start - ahead, heard)
-
     def _call(self, call: ToolCall, error: str) -> Step:
         start = call.started_at or call.ended_at
         assert start, "a call is stored because of its start or its end"
@@ -91,7 +80,7 @@ class Steps:
         elif call.state == ToolCallState.ABANDONED:
             step.tone, step.detail = "idle", "Its agent stopped before this ended."
         elif not end and call.start_heard and self._is_at_work(call.subagent):
-            step.running_since = self._running_since(start, call.start_heard)
+            step.running_since = clocks.in_turn(self._turn, start, call.start_heard)
         return step
 
     def _subagent(self, row: SubAgent) -> Step:
@@ -103,11 +92,11 @@ class Steps:
         elif row.state == UNANNOUNCED:
             step.tone, step.end = "idle", step.start
         elif not end and self._is_at_work(row.key):
-            step.running_since = self._running_since(row.spawned_at, row.heard)
+            step.running_since = clocks.in_turn(self._turn, row.spawned_at, row.heard)
         return step
 
     def _is_at_work(self, owner: str) -> bool:
-        """A sub-agent can outlive its turn, but not the process that ran it."""
+        """Whether this agent's open steps are still running. A sub-agent's can be, after its turn has closed."""
         if self._turn.record.interrupted:
             return False
         subagent = self._subagents.get(owner)
@@ -133,7 +122,7 @@ class Steps:
         is_silent = event.data.get("silent") or event.at == self._turn.record.silent_at
         if is_silent and not event.data.get("message"):  # with an id and no text, it is an attachment
             return "Chose silence"
-        return _REPLIES.get(event.data.get("kind", ""), "Replied")
+        return _REPLIES.get(event.data.get("kind", ""), "Wrote its reply")
 
     def _waits(self) -> Iterator[Step]:
         waiting: dict[str, Step] = {}
@@ -147,7 +136,8 @@ class Steps:
         for owner, on, since, heard in self._open_waits():
             if (earlier := waiting.pop(owner, None)) and earlier.start + timedelta(seconds=1) < since:
                 yield earlier
-            yield Step(_WAITS[on], "pause", "warn", since, None, owner, running_since=self._running_since(since, heard))
+            running_since = clocks.in_turn(self._turn, since, heard)
+            yield Step(_WAITS[on], "pause", "warn", since, None, owner, running_since=running_since)
         yield from waiting.values()
 
     def _open_waits(self) -> Iterator[tuple[str, str, datetime, datetime]]:
@@ -167,7 +157,7 @@ class Steps:
 
 
 def _ends_wait(event: Stored, wait: Step) -> bool:
-    """The rule of `TurnRecord.waiting`, for an event by whoever is waiting."""
+    """Whether an event by the agent that is waiting ends its wait, as in `TurnRecord.waiting`."""
     if event.type == "turn.started":
         return wait.label != _WAITS[Reason.RETRY]
     if event.type in _REPLY_TYPES:

@@ -4,14 +4,12 @@ import re
 
 from django.shortcuts import get_object_or_404
 
-from feed.pages import costs, marks, rows, timeline
+from feed.pages import chat, costs, marks, rows, timeline
 from feed.pages.page import Context, Visit
-from feed.pages.sent import Sent, sent
+from feed.pages.sent import sent
 from feed.paging import newest
 from lifecycle.context import Conversation
 from lifecycle.core.facts import UNANNOUNCED
-from lifecycle.models import Turn
-from narration.core.reconciling import ChatState
 from narration.models import Draft
 
 MOST_LISTED = 20
@@ -26,19 +24,20 @@ def load(visit: Visit, turn_id: int) -> Context:
     # A turn can write to other chats, which its viewer may not have been granted.
     visible = visit.viewer.deliveries().filter(turn=turn)
     deliveries = sent(newest(visible, MOST_LISTED)[::-1])
-    arrived = [item for item in deliveries if item.received and not item.delivery.proactive]
+    entries, is_cut = chat.latest(turn, visible, shown)
     return {
         "turn": turn,
         "row": rows.explained_rows([turn])[0],
-        "chat": _chat(turn, shown, arrived),
+        "chat": entries,
+        "is_chat_cut": is_cut,
         "draft": _ESCAPED.sub(r"\1", shown.text or shown.gist) if shown.message else "",
-        "has_sequel": Conversation.of(turn).turns().filter(pk__gt=turn.pk).exists(),
+        "has_later_turns": Conversation.of(turn).turns().filter(pk__gt=turn.pk).exists(),
         "problem": draft.problem if shown.refused else "",  # a refusal is forgotten when the turn moves on
         "deliveries": deliveries,
-        "arrived": arrived,
+        "has_nothing_arrived": not is_cut and all(entry.request for entry in entries),
         "earlier_deliveries": visible.count() - len(deliveries),
         "subagents": [
-            (subagent, marks.of_subagent(subagent.state, quiet=subagent.quiet))
+            (subagent, marks.of_subagent(subagent, turn))
             for subagent in turn.subagents.exclude(state=UNANNOUNCED).order_by("-state", "pk")[:MOST_LISTED]
         ],
         "more_subagents": max(0, turn.record.subagents - MOST_LISTED),
@@ -50,16 +49,6 @@ def load(visit: Visit, turn_id: int) -> Context:
 
 
 def load_delivery(visit: Visit, delivery_id: int) -> Context:
-    return {"item": sent([get_object_or_404(visit.viewer.deliveries(), pk=delivery_id)])[0]}
-
-
-def _chat(turn: Turn, shown: ChatState, arrived: list[Sent]) -> list[Context]:
-    """The latest requests and replies, in the order in which they were written."""
-    entries: list[Context] = []
-    # Only a request's event has its time on the sender's clock, which is that of the replies.
-    requests = turn.events.filter(type="message.received").order_by("-pk").values_list("at", flat=True)[:MOST_LISTED]
-    for message, at in zip(turn.messages.order_by("-pk")[:MOST_LISTED], requests, strict=False):
-        reactions = [emoji for emoji, is_sure in shown.reactions.get(message.key, {}).items() if is_sure]
-        entries.append({"at": at, "message": message, "reactions": reactions})
-    entries += [{"at": item.delivery.said_at, "item": item} for item in arrived]
-    return sorted(entries, key=lambda entry: entry["at"])
+    delivery = get_object_or_404(visit.viewer.deliveries(), pk=delivery_id)
+    # Its turn can be in another chat, which this viewer may not have been granted.
+    return {"item": sent([delivery])[0], "has_turn": visit.viewer.turns().filter(pk=delivery.turn_id or 0).exists()}

@@ -114,7 +114,8 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
         # That run's end was this one's, and arrived first. The earlier start has yet to hear of its own.
         at, spanning.at, spanning.started_at = spanning.at, at, at
         spanning.save()
-    run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, deadline=ledger.now + _run_limit(job))
+    deadline = ledger.now + _run_limit(job)
+    run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, start_heard=ledger.now, deadline=deadline)
     run_steps.adopt(job, run)
     was_missed = _withdraw_misses(job, run)
     headline = f"{job.name} did start on time, and reported it late" if was_missed else f"{job.name} started"

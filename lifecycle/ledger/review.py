@@ -83,6 +83,14 @@ def _arrival(ledger: Ledger, turn: Turn) -> datetime:
     return max(turn.opened_at, min(arrival, ledger.now))
 
 
+def _last_asked(turn: Turn) -> datetime:
+    """When the turn opened or, if a request has reopened it, when that was asked. On the same clock as `opened_at`."""
+    record = turn.record
+    if record.asked_again_at and record.was_asked_afresh:
+        return turn.opened_at + (record.asked_again_at - record.first_at)
+    return turn.opened_at
+
+
 def _announce(ledger: Ledger, turn: Turn, previous: str, judged: Verdict) -> None:
     if previous == TurnState.TIMEOUT:
         notices.withdraw(ledger, turn, "timeout")
@@ -91,7 +99,7 @@ def _announce(ledger: Ledger, turn: Turn, previous: str, judged: Verdict) -> Non
     if turn.state == TurnState.RESPONDED:
         arrival = _arrival(ledger, turn)
         turn.answered_at = turn.answered_at or arrival  # a turn that is reopened keeps its first
-        took = duration(arrival - turn.opened_at)
+        took = duration(arrival - _last_asked(turn))
         ledger.add_activity(ActivityKind.TURN_RESPONDED, f"Answered in {took}", turn.request, turn=turn)
     elif kind := _WARNINGS.get(turn.state):
         ledger.facts.load_for_display([turn])

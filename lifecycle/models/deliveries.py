@@ -89,6 +89,11 @@ class Delivery(InChat, Leased):
         return Phase(self.phase).state
 
     @property
+    def received(self) -> str:
+        """As much of the text as is known to have arrived."""
+        return self.text if self.phase == Phase.DELIVERED else self.text[: self.arrived]
+
+    @property
     def from_agent(self) -> bool:
         return self.kind in SPOKEN_BY_AGENT
 

@@ -62,6 +62,7 @@ class JobRun(UsageTotals):
     failed_tool_calls = models.PositiveIntegerField(default=0)
     at = models.DateTimeField()  # its start; failing that, its end or the time it was due
     started_at = models.DateTimeField(null=True, blank=True)
+    start_heard = models.DateTimeField(null=True, blank=True)  # on our clock, in case the sender's is ahead
     finished_at = models.DateTimeField(null=True, blank=True)  # null if it never reported its end
     deadline = models.DateTimeField(null=True, blank=True)  # while it is running, when we stop waiting for its end
 

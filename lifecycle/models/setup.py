@@ -121,7 +121,18 @@ class Channel(Leased):
         indexes = (where_set("due_at", "channels_due"),)
 
     def __str__(self) -> str:
-        return self.name or self.key or self.platform or "Defaults"
+        """A name that no other level has."""
+        if not self.key:
+            return self.level_name
+        place = f"{self.platform.capitalize()} {self.key}" if self.name else self.platform.capitalize()
+        return f"{self.level_name} · {place}"
+
+    @property
+    def level_name(self) -> str:
+        if not self.key:
+            return f"All of {self.platform.capitalize()}" if self.platform else "Defaults"
+        name = self.name or self.key
+        return f"{name} (thread)" if self.parent else name
 
 
 class TranslatorState(models.Model):

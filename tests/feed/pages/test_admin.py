@@ -246,3 +246,25 @@ def test_a_models_refusal_shows_beside_its_agent_until_it_answers(world, boss):
         turn.tool()
         world.wait(1)
         assert expected in boss.read("/admin/lifecycle/agent/")
+
+
+def test_channels_of_one_name_are_told_apart_on_their_forms_and_in_grants(world, boss, visitor):
+    for key in "12":
+        Channel.objects.create(platform="slack", key=key, name="#general")
+    visitor(channel="2")
+    form = level("slack", "2")
+    for path in (form, form.replace("change", "delete"), "/admin/auth/user/"):
+        assert "#general · Slack 2" in boss.read(path), path
+
+
+def test_an_open_user_form_does_not_undo_a_change_to_a_grant(world, boss, visitor):
+    wide, narrow = (Channel.objects.create(platform="slack", key=key) for key in ("", "1"))
+    user = visitor().user
+    grant, path = Grant.objects.create(user=user, channel=wide), f"/admin/auth/user/{user.pk}/change/"
+    form = hidden_fields(boss, path) | {"username": "renamed", "is_active": "on", "grants-0-channel": wide.pk}
+    Grant.objects.update(channel=narrow)
+    assert boss.post(path, form).status_code == 302
+    assert Grant.objects.get().channel == narrow
+    grant.delete()
+    boss.post(path, form | {"username": "again"})
+    assert not Grant.objects.exists()

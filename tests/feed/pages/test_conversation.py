@@ -48,3 +48,18 @@ def test_a_long_partial_reply_shows_where_it_stopped_and_why(world, boss):
         words = boss.read(page(world, turn, rest))
         assert re.search(rf"It stopped after [\d,]+ of 10,799 characters.*{last} Did not arrive: {following}", words)
     assert re.search(r"characters\. [^.]*Missing Permissions", words)
+
+
+def test_a_backlog_reads_in_the_order_and_with_the_times_that_it_had(world, boss):
+    def ago(minutes):
+        return (start - timedelta(minutes=minutes)).isoformat(timespec="milliseconds")
+
+    start, chat = world.clock.now(), {"platform": "irc", "channel": "lobby"}
+    ask = {"type": "message.received", "chat": chat, "turn": "t"}
+    report = {"type": "reply.reported", "kind": "tool", "outcome": "failed"}
+    world.send({**report, "turn": "t", "text": "Shall I?", "at": ago(59)})
+    world.send({**ask, "text": "Yes", "at": ago(58)}, {**ask, "text": "Tidy up", "at": ago(60)})
+    world.send({**report, "chat": chat, "text": "Good morning.", "at": ago(90)})
+    path = f"/turns/{world.get('/turns')['results'][0]['id']}/conversation"
+    assert re.search("Tidy up.*Shall I.*Yes.*Good morning.*The note", boss.read(path))
+    assert re.findall('datetime="([^"]*)"', boss.get(path).text) == [ago(60), ago(58)]

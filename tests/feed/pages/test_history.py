@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from feed.pages.export import as_text
+from lifecycle.models import Channel
 from tests.feed.pages.test_conversation import all_pages
 from tests.feed.test_search import asked
 
@@ -90,3 +91,16 @@ def test_a_held_message_says_why_until_the_agent_takes_it_up(world, boss):
     assert re.search("held for pairing 5 .* Not paired No reply", boss.read("/history"))
     world.send({"type": "turn.started", "turn": "t"})
     assert "Working No reply yet" in boss.read("/history")
+
+
+def test_the_picker_offers_a_channel_in_use_however_many_sort_before_it(world, boss):
+    Channel.objects.bulk_create(Channel(platform="irc", key=str(number), name="#a") for number in range(400))
+    world.send(asked("Well?", chat={"platform": "irc", "channel": "z", "name": "#zoo"}))
+    assert '<option value="z">#zoo<' in boss.get("/history").text
+
+
+def test_the_picker_offers_a_granted_channel_that_is_used_only_through_its_threads(world, visitor):
+    Channel.objects.create(platform="irc", key="forum", name="#forum", parent="")
+    Channel.objects.create(platform="irc", key="post", parent="forum")
+    world.send(asked("Well?", chat={"platform": "irc", "channel": "post"}))
+    assert '<option value="forum">#forum<' in visitor(channel="forum").get("/history").text

@@ -8,7 +8,7 @@ from lifecycle.models import Incident, Job
 from tests.rig.discord import Fault
 from tests.rig.receivers import Phone
 
-ALL_CLEAR = "Nothing is stuck"
+ALL_CLEAR = "No incident is left"
 
 
 def lose_messages(world, count):
@@ -114,3 +114,12 @@ def test_the_admin_site_sets_a_jobs_threshold(world, boss):
 def test_a_failed_job_leads_to_its_run(world, boss):
     world.send({"type": "job.finished", "job": "Backup", "ok": False, "summary": "The disk is full"})
     assert "The disk is full" in boss.read(re.search(r'href="([^"]+/runs/\d+)">Open the run', boss.get("/").text)[1])
+
+
+def test_a_stall_that_is_marked_handled_is_still_counted_and_can_be_found(world, boss):
+    turn = world.ask()
+    world.wait(130)
+    boss.post(button(boss, "handle"))
+    words = boss.read("/")
+    assert "Stuck 1" in words and "Nothing is stuck" not in words
+    assert 'href="/history?state=timeout"' in boss.get("/").text and turn.text in boss.read("/history", state="timeout")

@@ -66,3 +66,13 @@ def test_slices_cover_the_period_once_when_the_clocks_change(day, hours, number)
         edges = [edge.astimezone(UTC) for edge in buckets.edges]
         assert edges[0] == now - timedelta(hours=hours * number) and edges[-1] > now
         assert all(earlier <= later for earlier, later in pairwise(edges))
+
+
+def test_a_request_that_reopens_a_turn_is_timed_from_itself(world, boss):
+    turn = world.ask()
+    turn.answer()
+    world.sleep(3600)
+    turn.send("message.received", text="And the rest?", chat=turn.chat)
+    world.wait(4)
+    turn.answer("Here is the rest.")
+    assert re.findall(r"Answered in (\d+[hms])\b", boss.read("/").split("Activity")[1]) == ["4s", "0s"]

@@ -1,4 +1,5 @@
 import re
+from datetime import datetime, timedelta
 
 from lifecycle.models import JobRun, SubAgent
 
@@ -83,3 +84,30 @@ def test_subagents_can_be_filtered_by_gone_quiet(world, boss):
     SubAgent.objects.exclude(key="Busy").update(quiet=True)
     words = boss.read("/subagents", state="quiet")
     assert [task for task in ("Busy", "Silent", "Ended") if task in words] == ["Silent"]
+
+
+def seconds_counted(world, response):
+    """What each running clock on a page reads."""
+    starts = re.findall('datetime="([^"]*)" data-style="elapsed"', response.text)
+    return [int((world.clock.now() - datetime.fromisoformat(start)).total_seconds()) for start in starts]
+
+
+def test_subagents_and_runs_are_timed_on_our_clock_when_the_senders_is_ahead(world, boss):
+    ahead = (world.clock.now() + timedelta(minutes=5)).isoformat()
+    world.ask(fields={"at": ahead}).send("subagent.spawned", subagent="a", task="Count", at=ahead)
+    world.send({"type": "job.started", "job": "j", "at": ahead})
+    world.send({"type": "job.step.started", "job": "j", "step": "s", "name": "exec", "at": ahead})
+    world.wait(40)
+    run = JobRun.objects.get()
+    paths = "/subagents", f"/jobs/{run.job_id}", f"/jobs/{run.job_id}/runs/{run.pk}"
+    assert [seconds_counted(world, boss.get(path)) for path in paths] == [[40], [40], [40, 40]]
+
+
+def test_a_subagent_whose_source_is_down_is_not_shown_as_running(world, boss):
+    world.send({"type": "heartbeat", "every": 5})
+    turn = world.ask()
+    turn.send("subagent.spawned", subagent="a", task="Count")
+    world.wait(60)
+    assert world.state(turn) == ("timeout", "source_down")
+    assert "Agent offline" in boss.read("/subagents") and not seconds_counted(world, boss.get("/subagents"))
+    assert "Count Agent offline" in boss.read(f"/turns/{world.row(turn).pk}")

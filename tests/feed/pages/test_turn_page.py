@@ -7,7 +7,7 @@ import pytest
 
 from feed.pages import timeline
 from feed.pages.page import Visit
-from lifecycle.models import Delivery
+from lifecycle.models import Delivery, Turn
 from tests.feed.pages.test_pages import page
 from tests.rig.discord import Fault
 
@@ -132,5 +132,75 @@ def test_a_turn_that_chose_silence_says_so(world, boss):
     mute.send("turn.finished", outcome="ok")
     world.wait(3)
     words = boss.read(page(world, turn))
-    assert "The agent chose not to reply." in words and "Replied" not in words
+    assert "The agent chose not to reply." in words and "Wrote its reply" not in words
     assert "Chose silence" in boss.read("/history") and "silence" not in boss.read(page(world, mute))
+
+
+def chat_of(world, visitor, turn):
+    return visitor.read(page(world, turn)).split("What the chat shows")[1]
+
+
+def test_now_and_incidents_say_how_long_a_turn_has_been_quiet_even_once_it_is_overdue(world, boss):
+    turns = world.ask(), world.ask()
+    for turn in turns:
+        turn.tool(title="Read the notes")
+    for minutes, total in ((7, 7), (30, 37)):
+        world.wait(minutes * 60 + 5)
+        expected = f"Quiet for {total}m, since “Read the notes” finished."
+        assert [boss.read(path).count(expected) for path in ("/", "/incidents", page(world, turn))] == [2, 2, 1]
+    turn.send("thought")
+    assert world.state(turn) == ("timeout", "overdue") and "Quiet" not in boss.read(page(world, turn))
+
+
+def test_a_stall_does_not_say_that_a_failed_or_killed_step_finished(world, boss):
+    failed, killed = world.ask(), world.ask()
+    failed.tool(title="Read", ok=False)
+    killed.send("subagent.spawned", subagent="a", task="Count")
+    killed.send("tool.started", call="c", name="exec", title="Killed", subagent="a")
+    killed.send("subagent.finished", subagent="a", ok=False)
+    world.wait(185)
+    assert "since “Read” failed." in boss.read(page(world, failed))
+    assert "since the sub-agent “Count” failed." in boss.read(page(world, killed))
+
+
+def test_a_request_that_is_handed_over_twice_moves_no_other(world, boss):
+    turn = world.ask("Tidy up", receipt=False)
+    turn.send("reply", kind="tool", text="Shall I delete it?")
+    for _ in range(2):
+        turn.send("message.received", text="Yes please", chat=turn.chat, message="77")
+    assert re.search("Tidy up.*Shall I.*Yes please", chat_of(world, boss, turn))
+
+
+@pytest.mark.parametrize("skew", [-10, 10])
+def test_our_notice_is_in_its_place_whatever_the_senders_clock(world, boss, skew):
+    def at():
+        return (world.clock.now() + timedelta(minutes=skew)).isoformat()
+
+    chat = {"platform": "discord", "channel": world.channel(notify_timeout=True)}
+    world.send({"type": "message.received", "turn": "t", "text": "Tidy up", "chat": chat, "at": at()})
+    world.wait(130)
+    world.send({"type": "reply", "turn": "t", "text": "Deleted.", "at": at()})
+    words = boss.read(f"/turns/{Turn.objects.get().pk}").split("What the chat shows")[1]
+    assert re.search("Tidy up.*may be stuck.*Deleted", words)
+
+
+def test_a_chat_that_is_cut_short_says_so_and_does_not_deny_what_it_left_out(world, boss):
+    turn = world.ask(progress=False)
+    turn.send("reply", kind="tool", text="This arrived.")
+    for number in range(20):
+        turn.send("reply.reported", kind="tool", text=f"Lost {number}.", outcome="failed")
+    assert "This arrived." in chat_of(world, boss, turn) and "Nothing from" not in chat_of(world, boss, turn)
+    for number in range(20):
+        turn.send("message.received", text=f"Hello {number}?", chat=turn.chat)
+    words = chat_of(world, boss, turn)
+    assert words.startswith(" The latest 20 messages") and "Hello 0?" in words and "This arrived." not in words
+
+
+def test_a_lost_reply_is_not_called_sent_and_its_page_leads_to_a_turn_that_is_granted(world, boss, visitor):
+    turn, elsewhere = world.ask(), {"platform": "discord", "channel": world.channel(receipt=False)}
+    turn.send("reply.reported", kind="tool", text="A memo.", outcome="failed", chat=elsewhere)
+    turn.send("reply.reported", text="Here.", outcome="failed")
+    assert [each.label for each in steps(world, turn)[1:]] == ["Wrote a message", "Wrote its reply"]
+    path, link = f"/deliveries/{Delivery.objects.get(kind='tool').pk}", f'href="{page(world, turn)}"'
+    assert link in boss.get(path).text
+    assert "A memo." in (text := visitor(channel=elsewhere["channel"]).get(path).text) and link not in text
