@@ -1,6 +1,7 @@
 """What systemd and launchd have in common."""
 
 import os
+import re
 import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -16,9 +17,16 @@ class ServiceManager(ABC):
     """Root gets a service of the system, and anyone else one of their own."""
 
     path: Path  # of the file that defines the service
+    option_pattern: str  # in that file, what follows the name of an option. Its group is the value.
 
     def __init__(self) -> None:
         self.is_root = os.geteuid() == 0
+
+    def installed_option(self, name: str) -> str | None:
+        """The value of one of `serve`'s options in the installed file, if there is one."""
+        text = self.path.read_text(encoding="utf-8", errors="replace") if self.path.exists() else ""
+        found = re.search(name + self.option_pattern, text)
+        return found[1] if found else None
 
     @abstractmethod
     def definition(self, command: list[str], home: Path) -> str:

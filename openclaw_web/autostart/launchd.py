@@ -16,6 +16,8 @@ STOP_SECONDS = 20
 
 
 class Launchd(ServiceManager):
+    option_pattern = r"</string>\s*<string>([^<]+)"
+
     def __init__(self) -> None:
         super().__init__()
         self.path = (DAEMONS if self.is_root else Path.home() / "Library/LaunchAgents") / f"{LABEL}.plist"

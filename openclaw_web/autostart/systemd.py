@@ -34,6 +34,8 @@ WantedBy={target}
 
 
 class Systemd(ServiceManager):
+    option_pattern = r'[ =]"?([^\s"]+)'
+
     def __init__(self) -> None:
         super().__init__()
         user_units = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"

@@ -82,6 +82,15 @@ def test_install_status_and_uninstall(programs, tmp_path, monkeypatch, platform,
     assert "not installed" in service("uninstall")
 
 
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_installing_again_keeps_the_address(programs, monkeypatch, platform):
+    be(monkeypatch, platform, 0)
+    service("install", "--host", "::", "--port", "9123")
+    before = service("install", "--print", "--host", "::", "--port", "9123")
+    assert service("install", "--print") == before
+    assert service("install", "--print", "--port", "9124") == before.replace("9123", "9124")
+
+
 def test_the_shells_variables_go_into_the_env_file_and_nowhere_else(programs, tmp_path, monkeypatch):
     be(monkeypatch, "linux", 0)
     monkeypatch.setenv("SLACK_BOT_TOKEN_OPS", "hunter2hunter2")

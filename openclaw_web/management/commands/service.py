@@ -21,25 +21,21 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["install", "uninstall", "status"])
-        parser.add_argument("--host", default="127.0.0.1", help="As for `serve`.")
-        parser.add_argument("--port", type=int, default=settings.DEFAULT_PORT, help="As for `serve`.")
+        parser.add_argument("--host", help="As for `serve`. Installing again keeps it.")
+        parser.add_argument("--port", type=int, help="As for `serve`. Installing again keeps it.")
         parser.add_argument("--print", action="store_true", help="Only print the file that `install` would write.")
 
-    def handle(self, *args: Any, action: str, host: str, port: int, **options: Any) -> None:
+    def handle(self, *args: Any, action: str, host: str | None, port: int | None, **options: Any) -> None:
         if options["print"] and action != "install":
             raise CommandError("--print goes with `service install`.")
-        if not 0 < port < 65536:
+        if port is not None and not 0 < port < 65536:
             raise CommandError("--port must be from 1 to 65535.")
         manager = Launchd() if sys.platform == "darwin" else Systemd()
-        program = Path(sysconfig.get_path("scripts")) / "openclaw-web"
-        definition = manager.definition(
-            [str(program), "serve", "--host", host, "--port", str(port)], environment.home()
-        )
         try:
             if options["print"]:
-                self.stdout.write(definition)
+                self.stdout.write(_definition(manager, host, port))
             elif action == "install":
-                self._install(manager, definition)
+                self._install(manager, _definition(manager, host, port))
             elif action == "uninstall":
                 self._uninstall(manager)
             else:
@@ -79,3 +75,11 @@ class Command(BaseCommand):
         if not manager.is_running():
             raise CommandError(f"The service is installed, but not running. `{manager.log_command()}` says why.")
         self.stdout.write(f"The service is running. `{manager.log_command()}` shows its log.")
+
+
+def _definition(manager: ServiceManager, host: str | None, port: int | None) -> str:
+    program = Path(sysconfig.get_path("scripts")) / "openclaw-web"
+    command = [str(program), "serve"]
+    command += ["--host", host or manager.installed_option("--host") or "127.0.0.1"]
+    command += ["--port", str(port or manager.installed_option("--port") or settings.DEFAULT_PORT)]
+    return manager.definition(command, environment.home())
