@@ -38,19 +38,20 @@ def prune_some(now: datetime, keep: timedelta) -> int:
     turns = Turn.objects.filter(opened_at__lt=cutoff, closed_at__lt=cutoff, due_at=None).exclude(state__in=OPEN)
     turns = turns.exclude(Exists(busy)).exclude(Exists(Activity.objects.filter(turn=OuterRef("pk"), at__gte=cutoff)))
     oldest = list(turns.order_by("opened_at").values_list("pk", flat=True)[:TURNS_AT_ONCE])
-    _detach_incidents(turns.filter(pk__in=oldest))
+    deliveries, jobs = _spent_deliveries(cutoff), Job.objects.filter(removed=True, defined_at__lt=cutoff)
+    _detach_incidents(turns.filter(pk__in=oldest), deliveries, jobs)
     old_rows: list[tuple[QuerySet[Any], str]] = [
         (Event.objects.filter(turn__in=turns.filter(pk__in=oldest)), "source"),
         (turns.filter(pk__in=oldest), "source"),
         (Event.objects.filter(turn=None, at__lt=cutoff), "source"),
-        (_spent_deliveries(cutoff), "source"),
+        (deliveries, "source"),
         (Activity.objects.filter(turn=None, at__lt=cutoff), "source"),
         (past_runs().filter(at__lt=cutoff), "job__source"),
         (Incident.objects.filter(resolved_at__lt=cutoff, opened_at__lt=cutoff), "source"),
         (RunStep.objects.filter(run=None, at__lt=cutoff), "job__source"),
         (ModelCall.objects.filter(job__isnull=False, run=None, at__lt=cutoff), "job__source"),
         (DailyUsage.objects.filter(day__lt=cutoff.date()), "source"),
-        (Job.objects.filter(removed=True, defined_at__lt=cutoff), "source"),
+        (jobs, "source"),
         (TranslatorState.objects.filter(updated_at__lt=cutoff), "source"),
     ]
     for rows, source in old_rows:
@@ -75,12 +76,13 @@ def _delete_unused_chats() -> int:
     return len(ids)
 
 
-def _detach_incidents(turns: QuerySet[Turn]) -> None:
-    """An incident that nobody has handled outlives its turn, without what it quoted."""
-    unhandled = Incident.objects.filter(turn__in=turns, resolved_at=None)
+def _detach_incidents(turns: QuerySet[Turn], deliveries: QuerySet[Delivery], jobs: QuerySet[Job]) -> None:
+    """An incident that nobody has handled outlives its turn, message or job, without what it quoted."""
+    is_spent = Exists(deliveries.filter(pk=OuterRef("delivery")))
+    unhandled = Incident.objects.filter(Q(turn__in=turns) | Q(is_spent) | Q(job__in=jobs), resolved_at=None)
     if unhandled.exists():
         with db.transaction():
-            unhandled.update(turn=None, delivery=None, detail="")
+            unhandled.update(turn=None, delivery=None, job=None, detail="")
 
 
 def _spent_deliveries(cutoff: datetime) -> QuerySet[Delivery]:

@@ -200,7 +200,9 @@ def _members(
         elif incident.turn_id:
             of_incidents[incident.pk] = of_turn(incident.turn_id, incident.detail, reply)
         elif job:
-            about = [f"{incident.occurrences:,} runs went wrong"] if incident.occurrences > 1 else []
+            about = [job.name]
+            if incident.occurrences > 1:
+                about.append(f"{incident.occurrences:,} runs went wrong")
             title, url = _job_link(incident, job, runs[job.pk])
             of_incidents[incident.pk] = Member(title, url, incident.detail, about)
     for turn in cut_off:

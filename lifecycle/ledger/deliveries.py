@@ -44,18 +44,14 @@ def send_again(ledger: Ledger, delivery: Delivery) -> None:
     take_step(ledger, delivery, Step(Trigger.CHECK if delivery.unconfirmed_since else Trigger.SEND))
 
 
-def turn_of(ledger: Ledger, delivery: Delivery) -> Turn | None:
-    return ledger.turn(delivery.turn_id) if delivery.turn_id else None
-
-
 def answered_turn(ledger: Ledger, delivery: Delivery) -> Turn | None:
     """The turn whose state depends on this delivery."""
-    return turn_of(ledger, delivery) if delivery.from_agent and not delivery.proactive else None
+    return ledger.turn_of(delivery) if delivery.from_agent and not delivery.proactive else None
 
 
 def same_words_in_turn(ledger: Ledger, delivery: Delivery) -> list[Delivery]:
     """The turn's other replies that say the same in the same chat, since its latest request."""
-    turn = turn_of(ledger, delivery)
+    turn = ledger.turn_of(delivery)
     if turn is None or turn.record.replies < 2:
         return []
     same = {name: getattr(delivery, name) for name in ("digest", "channel", "turn_id", "platform", "thread")}
@@ -108,7 +104,7 @@ def _make_good_earlier_losses(ledger: Ledger, arrived: Delivery) -> None:
 def _announce_loss(ledger: Ledger, delivery: Delivery) -> None:
     """No turn's state will speak for this one. An activity post has no source, so its loss causes no other post."""
     headline = f"{'A proactive message' if delivery.proactive else 'A notice'} could not be delivered"
-    turn = turn_of(ledger, delivery)
+    turn = ledger.turn_of(delivery)
     # A hundred messages that are lost for one reason are one piece of news.
     if delivery.source_id and not ledger.has_just_said(headline, delivery.reason, turn):
         ledger.add_activity(ActivityKind.DELIVERY_FAILED, headline, delivery.reason, turn=turn, delivery=delivery)

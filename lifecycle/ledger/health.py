@@ -15,6 +15,8 @@ RESUME_WITHIN = timedelta(minutes=3)
 # While it holds a connection, a busy source may be silent for a minute. Without it, three seconds are enough.
 HELD_BEAT_SECONDS, LOST_BEAT_SECONDS = 20, 1
 
+_MISSING_MESSAGES = {IncidentKind.TURN_UNDELIVERED, IncidentKind.DELIVERY_FAILED, IncidentKind.DELIVERY_DELAYED}
+
 
 def hear(ledger: Ledger, heartbeats: Sequence[events.Heartbeat] = ()) -> None:
     """Any event is a sign of life."""
@@ -65,7 +67,7 @@ def retire(ledger: Ledger) -> None:
     for turn in ledger.open_turns():
         folding.interrupt(turn.record, resume_by=ledger.now)
     jobs.suspend(ledger)
-    incidents.resolve(ledger, Resolution.HANDLED, source=source, delivery=None)
+    incidents.resolve(ledger, Resolution.HANDLED, source=source, kind__in=set(IncidentKind) - _MISSING_MESSAGES)
     ledger.change.incidents = True
 
 

@@ -16,7 +16,7 @@ from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Delivery, Incident, Job, Turn
 from lifecycle.models.incidents import UNRESOLVED
 
-# The feed hears of the other kinds from the code that finds them, in more detail.
+# For the other kinds, the code that finds the fault adds a more detailed item to the feed.
 _ANNOUNCED_HERE = {
     IncidentKind.TURN_APPROVAL,
     IncidentKind.DELIVERY_DELAYED,
@@ -52,7 +52,6 @@ def open_incident(
     if once and Incident.objects.filter(cause=cause, kind=kind, subject=subject).exists():
         return
     if delivery:
-        ledger.save_deliveries()
         delivery.has_incidents = True
     values = {"headline": headline, "detail": one_line(detail, 300), "advice": advice, "cause": cause, "reason": reason}
     rows = {"turn": turn, "delivery": delivery, "job": job}
@@ -63,23 +62,20 @@ def open_incident(
     ledger.change.incidents = True
     if not is_new:
         counted = occurrences or F("occurrences") + 1
-        Incident.objects.filter(pk=incident.pk).update(**values, **rows, occurrences=counted, needs_alerting=True)
+        amend(ledger, Incident.objects.filter(pk=incident.pk), **values, **rows, occurrences=counted)
     elif kind in _ANNOUNCED_HERE and not unresolved(kind=kind, cause=cause).exclude(pk=incident.pk).exists():
         ledger.add_activity(ActivityKind(kind), headline, detail, turn=turn, delivery=delivery, job=job)
 
 
 def resolve(ledger: Ledger, resolution: Resolution = Resolution.RECOVERED, **conditions: object) -> None:
     """Resolve the incidents that match, such as those of one `kind` and `subject`."""
-    if unresolved(**conditions).update(resolved_at=ledger.now, resolution=resolution, needs_alerting=True):
-        ledger.change.incidents = True
+    amend(ledger, unresolved(**conditions), resolved_at=ledger.now, resolution=resolution)
 
 
-def amend(ledger: Ledger, incidents: QuerySet[Incident], **values: object) -> bool:
-    """Change what these incidents say. Return whether there were any."""
+def amend(ledger: Ledger, incidents: QuerySet[Incident], **values: object) -> None:
+    """Set these columns, and have the incidents' alerts planned again."""
     if incidents.update(**values, needs_alerting=True):
         ledger.change.incidents = True
-        return True
-    return False
 
 
 def outage(ledger: Ledger) -> str:
@@ -88,7 +84,7 @@ def outage(ledger: Ledger) -> str:
 
 
 def end_cause(ledger: Ledger, kind: IncidentKind, cause: str, resolution: Resolution = Resolution.RECOVERED) -> None:
-    """Resolve the incident that caused others. The damage that it leaves behind becomes a group of its own."""
+    """Resolve a dead source or a refused token. The incidents that it caused stay open, under a new cause."""
     resolve(ledger, resolution, kind=kind, cause=cause)
     amend(ledger, unresolved(cause=cause), cause=Concat(Value("after "), F("cause")))
 

@@ -12,7 +12,10 @@ _KINDS: dict[str, IncidentKind] = {JobState.FAILED: IncidentKind.JOB_FAILED, Job
 
 
 def review(ledger: Ledger, job: Job, *, went_wrong: bool) -> None:
-    """`went_wrong` says that a run has just failed or been missed, which reopens what a person had handled."""
+    """Open and resolve the job's incidents.
+
+    `went_wrong` says that a run has just failed or been missed. That opens a new incident if the last was handled.
+    """
     known = set(incidents.unresolved(subject=_subject(job), kind__in=_KINDS.values()).values_list("kind", flat=True))
     if not (went_wrong or known):
         return
@@ -32,10 +35,13 @@ def review(ledger: Ledger, job: Job, *, went_wrong: bool) -> None:
         _open(ledger, job, kind, bad)
 
 
-def message_lost(ledger: Ledger, job: Job) -> None:
-    """No later run brings this message, so the incident stays until someone has handled it."""
+def message_lost(ledger: Ledger, job: Job, run: JobRun, previous: JobRun | None) -> None:
+    """Open an incident for a run's lost message. No later run brings it, so it stays until it is handled."""
+    kind = IncidentKind.DELIVERY_FAILED
     headline = f"{job.name} ran, but its message was not delivered."
-    incidents.open_incident(ledger, IncidentKind.DELIVERY_FAILED, _subject(job), headline, job=job)
+    incidents.open_incident(ledger, kind, _subject(job), headline, run.delivery_error, job=job)
+    if previous and previous.delivery != run.delivery:  # an acknowledgement covers only the losses in a row
+        incidents.amend(ledger, incidents.unresolved(kind=kind, subject=_subject(job)), acknowledged_at=None)
 
 
 def _open(ledger: Ledger, job: Job, kind: IncidentKind, bad: list[JobRun]) -> None:

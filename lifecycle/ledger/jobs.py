@@ -142,7 +142,7 @@ def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -
             how = "finished with every tool call failing"
         ledger.add_activity(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
         if lost:
-            job_incidents.message_lost(ledger, job)
+            job_incidents.message_lost(ledger, job, run, previous)
     else:
         ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
     if run.started_at is None:

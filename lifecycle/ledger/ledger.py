@@ -66,6 +66,9 @@ class Ledger:
     def turn(self, pk: int) -> Turn:
         return self.turns.get(pk) or self.find_turns(id=pk)[0]
 
+    def turn_of(self, delivery: Delivery) -> Turn | None:
+        return self.turn(delivery.turn_id) if delivery.turn_id else None
+
     def keep_turns(self, turns: Iterable[Turn]) -> list[Turn]:
         kept = self.turns.keep(turns)
         for turn in kept:

@@ -79,7 +79,7 @@ def conclude(ledger: Ledger, delivery: Delivery, message_id: str = "") -> None:
     trigger = Trigger.REPORTED_FAILED if delivery.reported == "failed" else Trigger.REPORTED_UNKNOWN
     reason = NO_PROOF if delivery.reported == "delivered" else delivery.reason
     # Its sender may have got it through after all, at any time since it was asked.
-    turn = deliveries.turn_of(ledger, delivery)
+    turn = ledger.turn_of(delivery)
     asked_at = turn.opened_at if turn else min(delivery.said_at, delivery.created_at) - routing.REPORT_LAG
     rescue = may_rescue and bool(delivery.platform) and bool(delivery.text.strip())
     deliveries.take_step(ledger, delivery, Step(trigger, reason, sent_at=asked_at, rescue=rescue))

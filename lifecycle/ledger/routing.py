@@ -22,7 +22,7 @@ NOTICE_SETTINGS = {"timeout": "notify_timeout", "subagent": "notify_subagents"}
 
 def route(ledger: Ledger, delivery: Delivery) -> None:
     """Move an unrouted delivery on, if we can yet."""
-    turn = deliveries.turn_of(ledger, delivery)
+    turn = ledger.turn_of(delivery)
     if not delivery.platform and turn and not turn.is_asked:
         deliveries.take_step(ledger, delivery, Step(Trigger.HOLD, deadline=delivery.created_at + REPORT_LAG))
     elif delivery.kind == DeliveryKind.NOTICE:
@@ -50,7 +50,7 @@ def retry(ledger: Ledger, delivery_id: int) -> bool:
     if delivery.reported or delivery.expires_at:
         deliveries.send_again(ledger, delivery)
         return True
-    turn = deliveries.turn_of(ledger, delivery)
+    turn = ledger.turn_of(delivery)
     for chat in (delivery.chat, turn.chat if turn else None):
         names.want_lookup(ledger, chat)
     deliveries.take_step(ledger, delivery, Step(Trigger.HOLD))

@@ -18,9 +18,8 @@ _BY_STATE: dict[str, IncidentKind] = {
     TurnState.ERROR: IncidentKind.TURN_ERROR,
     TurnState.UNDELIVERED: IncidentKind.TURN_UNDELIVERED,
 }
-# When these befall several turns of one source, it is most likely for one cause.
+# One source's turns that have the same one of these reasons most likely have one cause.
 _SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.SOURCE_DOWN, Reason.INTERRUPTED, Reason.ABANDONED)
-_CUT_OFF = (Reason.SOURCE_DOWN, Reason.INTERRUPTED, Reason.UNKNOWN)
 
 
 def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
@@ -32,40 +31,38 @@ def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
         current[IncidentKind.TURN_APPROVAL] = Reason.APPROVAL
     for kind in before.keys() - current.keys():
         _end(ledger, turn, IncidentKind(kind))
-    for kind, particulars in current.items():
-        if before.get(kind) != particulars:
-            _begin(ledger, turn, IncidentKind(kind), judged)
+    for kind, fault in current.items():
+        if before.get(kind) == fault:
+            continue
+        if kind in before and Reason.LOOPING in (before[kind], fault):
+            # A loop is alerted on and other timeouts are not, so they do not share an incident.
+            incidents.resolve(ledger, Resolution.SUPERSEDED, kind=kind, subject=_subject(turn))
+        _begin(ledger, turn, IncidentKind(kind), judged)
     turn.record.troubles = current
     return None if is_approval_late else approval_due
 
 
 def subagent_stalled(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, headline: str) -> None:
-    """Open the one incident that stands for all of a turn's quiet sub-agents."""
+    """Open an incident for a quiet sub-agent. All those of one turn share it."""
     kind = IncidentKind.SUBAGENT_STALLED
     turn.record.troubles[kind] = ""
     incidents.open_incident(ledger, kind, _subject(turn), headline, subagent.task or "", turn=turn)
 
 
 def _troubles(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, str]:
-    """The kinds of incident that the turn's state calls for, each with what would make it a different fault."""
+    """The kinds of incident that the turn's state calls for, each with its reason or its lost reply's id."""
     before, troubles = turn.record.troubles, dict[str, str]()
     if kind := _BY_STATE.get(turn.state):
-        if judged.reply:
-            troubles[kind] = str(judged.reply.id)
-        elif kind in before or not _source_speaks_for(ledger, turn):
-            troubles[kind] = turn.reason
+        # A turn that a dead source has cut off is listed under the source's incident, and gets none of its own.
+        is_cut_off = turn.reason == Reason.SOURCE_DOWN and ledger.source.down_since
+        if kind in before or not is_cut_off:
+            troubles[kind] = str(judged.reply.id) if judged.reply else turn.reason
     # A retry or a new request is no proof that the asker has an answer.
     if IncidentKind.TURN_UNDELIVERED in before and turn.state != TurnState.RESPONDED:
         troubles.setdefault(IncidentKind.TURN_UNDELIVERED, before[IncidentKind.TURN_UNDELIVERED])
     if IncidentKind.SUBAGENT_STALLED in before and turn.state in WORKING and _has_quiet_subagent(ledger, turn):
         troubles[IncidentKind.SUBAGENT_STALLED] = ""
     return troubles
-
-
-def _source_speaks_for(ledger: Ledger, turn: Turn) -> bool:
-    if turn.reason == Reason.SOURCE_DOWN and ledger.source.down_since:
-        return True
-    return turn.record.interrupted and turn.reason in _CUT_OFF and ledger.source.retired_at is not None
 
 
 def _has_quiet_subagent(ledger: Ledger, turn: Turn) -> bool:
@@ -85,8 +82,8 @@ def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> N
         cause = f"approval {turn.pk} {since}"  # each wait needs a decision, and so an alert, of its own
         incidents.open_incident(ledger, kind, _subject(turn), headline, cause=cause, since=since, turn=turn)
     elif judged.reply:
-        delivery_incidents.answer_lost(ledger, turn, ledger.find_deliveries(id=judged.reply.id)[0])
-    else:
+        delivery_incidents.answer_lost(ledger, ledger.find_deliveries(id=judged.reply.id)[0])
+    elif not (turn.record.interrupted and ledger.source.retired_at):  # retiring its source has dealt with it
         ledger.facts.load_for_display([turn])
         detail = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
         headline, cause = wording.headline(turn.state, turn.reason), _cause(ledger, turn, kind)
@@ -106,7 +103,6 @@ def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> N
 
 
 def _how_to_stop(turn: Turn) -> str:
-    """We never stop a run ourselves."""
     if turn.agent == "claude-code":
         return "To stop the run, press Esc in Claude Code."
     return "To stop the run, use the agent's own controls. In OpenClaw, its owner sends a bare /stop in that chat."
@@ -122,7 +118,7 @@ def _cause(ledger: Ledger, turn: Turn, kind: IncidentKind) -> str:
 
 def _end(ledger: Ledger, turn: Turn, kind: IncidentKind) -> None:
     if kind == IncidentKind.TURN_UNDELIVERED:
-        delivery_incidents.answered_after_all(ledger, turn)
+        delivery_incidents.turn_answered(ledger, turn)
     else:
         resolution = Resolution.SUPERSEDED if turn.state in _BY_STATE else Resolution.RECOVERED
         incidents.resolve(ledger, resolution, kind=kind, subject=_subject(turn))

@@ -107,7 +107,7 @@ def _log(attempt: DeliveryAttempt, outcome: Outcome, detail: str = "") -> None:
 def _split(ledger: Ledger, delivery: Delivery, bot: Platform, label: str = "") -> DeliveryPart:
     """Store what has not arrived as parts, with `label` before the first, and return that one."""
     footer, room = "", bot.limit - len(label)
-    turn = deliveries.turn_of(ledger, delivery)
+    turn = ledger.turn_of(delivery)
     if turn and not delivery.proactive:
         settings = ledger.settings(turn)
         answers_by_tool = delivery.kind == DeliveryKind.TOOL and settings.visible_replies == "message_tool_only"

@@ -4,8 +4,8 @@ import pytest
 
 from lifecycle import retention
 from lifecycle.core.states import IncidentKind
-from lifecycle.ledger import health, incidents, routing, writing
-from lifecycle.models import Activity, Delivery, Incident, Source, Turn
+from lifecycle.ledger import health, incidents, reconsider, routing, writing
+from lifecycle.models import Activity, Delivery, Incident, Job, Source, Turn
 from tests.rig.discord import Fault
 
 BEAT = {"type": "heartbeat", "every": 1, "boot": "one"}
@@ -26,6 +26,11 @@ def retry(world):
     with writing(delivery.source_id, world.clock.now()) as ledger:
         routing.retry(ledger, delivery.pk)
     world.wait(2)
+
+
+def retire(world):
+    with writing(Turn.objects.get().source_id, world.clock.now()) as ledger:
+        health.retire(ledger)
 
 
 def run_job(world, **fields):
@@ -108,6 +113,32 @@ def test_a_withheld_answer_is_made_good_by_the_message_tool(world):
     assert story() == [("turn.undelivered", "recovered")]
 
 
+def test_a_withheld_answer_is_not_made_good_by_the_answer_to_a_later_request(world):
+    turn = world.ask(visible_replies="message_tool_only")
+    turn.answer()
+    turn.send("message.received", text="Something else", chat=turn.chat, sender="2")
+    turn.answer("About something else.", kind="tool")
+    world.wait(2)
+    assert (world.state(turn), story()) == ("responded", [("delivery.failed", "")])
+
+
+def test_a_loss_that_was_handled_before_its_turn_ended_stays_handled(world):
+    turn = world.ask()
+    turn.send("reply.reported", text="Here.", outcome="failed")
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    turn.send("turn.finished", outcome="ok")
+    assert (world.state(turn), story()) == ("undelivered", [("delivery.failed", "handled")])
+
+
+def test_a_lost_answers_incident_follows_the_latest_report(world):
+    turn = world.ask()
+    turn.send("turn.finished", outcome="ok")
+    for outcome in ("unknown", "failed", "withheld", "unknown"):
+        turn.send("reply.reported", text="Here.", reply="r", outcome=outcome)
+        assert story() == [("turn.undelivered", "")]
+        assert Incident.objects.values_list("reason", "headline").get() == (outcome, world.row(turn).explanation)
+
+
 def test_an_outage_across_chats_has_one_cause_and_ends_by_itself(world):
     turns = [world.ask() for _ in range(3)]
     world.discord.faults += [Fault(turn.channel, 503, times=1e9) for turn in turns]
@@ -147,14 +178,29 @@ def test_a_retired_source_troubles_nobody_until_it_is_heard_again(world):
     turn = world.ask()
     world.send(BEAT, JOB)
     world.wait(5)
-    with writing(world.row(turn).source_id, world.clock.now()) as ledger:
-        health.retire(ledger)
+    retire(world)
     world.wait(2000)
     assert (story(), world.state(turn)) == ([("source.down", "handled")], "error")
     world.send({**BEAT, "every": 6000})
     world.wait(640)
     assert story()[1:] == [("job.missed", "")]
     assert not Source.objects.exclude(retired_at=None)
+
+
+def test_the_turns_that_retiring_closed_open_no_incident_once_the_source_is_back(world):
+    turn = world.ask()
+    retire(world)
+    world.wait(10)
+    world.send({**BEAT, "every": 6000})
+    reconsider(world.clock.now(), turn.channel)
+    assert (world.state(turn), story()) == ("error", [])
+
+
+def test_retiring_leaves_every_lost_message_in_view(world):
+    world.ask().send("reply.reported", text="Here.", outcome="failed")
+    run_job(world, ok=True, delivery="failed", delivery_error="No such channel")
+    retire(world)
+    assert list(incidents.unresolved().order_by("pk").values_list("detail", flat=True)) == ["", "No such channel"]
 
 
 def test_a_quiet_subagent_is_an_incident_until_it_speaks(world):
@@ -212,6 +258,16 @@ def test_retention_keeps_an_unhandled_incident_but_not_what_it_quoted(world):
         pass
     assert not Turn.objects.exists()
     assert [(incident.state, incident.detail) for incident in Incident.objects.all()] == [("open", "")]
+
+
+def test_retention_keeps_the_incident_of_a_lost_message_that_has_no_turn(world):
+    lost = {"type": "reply.reported", "chat": {"platform": "discord", "channel": world.channel()}, "outcome": "failed"}
+    world.send(*({**lost, "text": f"Memo {number}."} for number in range(12)))
+    run_job(world, ok=True, delivery="failed")
+    world.send({"type": "job.removed", "job": "backup"})
+    while retention.prune_some(world.clock.now() + timedelta(days=2), timedelta(days=1)):
+        pass
+    assert (Delivery.objects.count(), Job.objects.count(), story()) == (10, 0, [("delivery.failed", "")] * 13)
 
 
 def test_the_feed_says_once_how_long_we_were_away(world):

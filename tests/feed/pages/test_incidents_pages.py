@@ -67,6 +67,21 @@ def test_a_dead_source_lists_its_turns_and_can_be_retired_unless_it_is_back(worl
     assert [world.admin.post(f"/sources/{name}/retire").status_code for name in ("gateway", "other")] == [204, 404]
 
 
+def test_the_jobs_under_a_dead_source_are_named(world, boss):
+    jobs = [{"type": "job.scheduled", "job": name, "name": name, "every": 10, "grace": 1} for name in ("Mail", "Sync")]
+    world.send({"type": "heartbeat", "every": 1}, *jobs)
+    world.wait(15)
+    entry = boss.read("/incidents")
+    assert "3 incidents" in entry and "Mail" in entry and "Sync" in entry
+
+
+def test_a_lost_message_of_a_removed_job_has_no_dead_link(world, boss):
+    lost = {"type": "job.finished", "job": "Backup", "ok": True, "delivery": "failed", "delivery_error": "No channel"}
+    world.send(lost, {"type": "job.removed", "job": "Backup"})
+    assert "No channel" in boss.read("/incidents")
+    assert all(boss.read(link) for link in re.findall(r'href="(/jobs/[^"]+)"', boss.get("/incidents").text))
+
+
 def test_a_user_sees_only_what_was_granted_and_can_change_nothing(world, visitor):
     secret, shared = world.ask("Hidden request"), world.ask("Granted request")
     world.discord.faults.append(Fault(shared.channel, 403, match="Forwarded", times=1e9))
