@@ -1,9 +1,11 @@
 """The daily or weekly digest: what ran, what it cost, what went wrong, and who is still owed an answer."""
 
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db.models import Count, Q, Sum
+from django.utils import timezone
 
 from feed.alerts import wording
 from feed.alerts.models import AlertTarget, Digest
@@ -23,8 +25,10 @@ _OWED = Q(turn__isnull=False) & Q(
 )
 
 
-def write(target: AlertTarget, now: datetime) -> wording.Text:
-    since = now - timedelta(days=7 if target.digest == Digest.WEEKLY else 1)
+def write(target: AlertTarget) -> wording.Text:
+    """Cover the time since the previous digest was due, even if this one is late or the clocks have changed."""
+    due_at = timezone.localtime(target.digest_due_at, ZoneInfo(target.time_zone))
+    since = due_at - timedelta(days=7 if target.digest == Digest.WEEKLY else 1)
     lines = [f"Since {wording.moment(target, since)}.", _ran(since), _cost(since), _went_wrong(since), *_owed(target)]
     return wording.Text(f"Your {target.digest} digest", "\n".join([*lines, f"{settings.PUBLIC_URL}/incidents"]))
 

@@ -2,7 +2,7 @@
 
 A cause *fires* with one alert, has reminders at growing intervals until its incidents are acknowledged, and ends with
 one message if it recovered. Further incidents that follow closely wait for the next reminder. A cause that fires again
-soon after it ended is *flapping*, and its next recovery is held back until it has lasted.
+soon after it ended is *flapping*, and keeps firing until its next end has lasted for `QUIET`.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from datetime import datetime, timedelta
 from enum import StrEnum, auto
 from typing import Protocol
 
-# After this long with no new incident, the next one is news again.
+from lifecycle.core.states import Resolution
+
+# After this long with no new incident, the next one gets an alert of its own.
 QUIET = timedelta(minutes=10)
 REMIND_AFTER = (timedelta(minutes=15), *(timedelta(hours=hours) for hours in (1, 4, 12, 24)))
 
@@ -38,7 +40,9 @@ class Standing:
     has_new: bool
     has_unresolved: bool
     has_unacknowledged: bool
-    recovered_at: datetime | None  # the latest recovery that the target has not been told of
+    # Of the ends that the target has not been told of, the latest. An earlier recovery says nothing of the present.
+    resolved_at: datetime | None
+    resolution: str
 
 
 def next_messages(told: Told, standing: Standing, now: datetime) -> list[Message]:
@@ -48,7 +52,7 @@ def next_messages(told: Told, standing: Standing, now: datetime) -> list[Message
     if standing.has_new:
         told.active_at = now
     if told.firing_since is None:
-        if not (standing.has_unacknowledged or (standing.has_new and standing.recovered_at)):
+        if not (standing.has_unacknowledged or (standing.has_new and standing.resolution == Resolution.RECOVERED)):
             return []
         told.firing_since, told.active_at, told.is_flapping = now, now, is_repeat
         messages.append(_open(told, now))
@@ -62,7 +66,7 @@ def next_messages(told: Told, standing: Standing, now: datetime) -> list[Message
     if standing.has_unacknowledged:
         told.due_at = _reminder_due(told, now)
     elif not standing.has_unresolved:
-        messages += _end(told, standing.recovered_at, now)
+        messages += _end(told, standing, now)
     return messages
 
 
@@ -75,10 +79,13 @@ def _reminder_due(told: Told, now: datetime) -> datetime:
     return (told.sent_at or now) + REMIND_AFTER[min(told.reminders, len(REMIND_AFTER) - 1)]
 
 
-def _end(told: Told, recovered_at: datetime | None, now: datetime) -> list[Message]:
-    """What a person handled, or what turned into other trouble, ends without a message."""
-    if recovered_at and told.is_flapping and now < recovered_at + QUIET:
-        told.due_at = recovered_at + QUIET
+def _end(told: Told, standing: Standing, now: datetime) -> list[Message]:
+    """Stop firing. What a person handled, or what turned into other trouble, ends without a message."""
+    if standing.resolved_at is None or standing.resolution == Resolution.HANDLED:
+        told.firing_since, told.active_at = None, None
         return []
-    told.firing_since, told.active_at = None, now if recovered_at else None
-    return [Message.RECOVERED] if recovered_at else []
+    if told.is_flapping and now < standing.resolved_at + QUIET:
+        told.due_at = standing.resolved_at + QUIET
+        return []
+    told.firing_since, told.active_at = None, now
+    return [Message.RECOVERED] if standing.resolution == Resolution.RECOVERED else []

@@ -9,7 +9,7 @@ from feed.alerts.models import Alert, AlertGroup, AlertTarget, Quotes
 from feed.alerts.pacing import Message
 from feed.quoting import PATIENCE
 from lifecycle import clock, db
-from lifecycle.core.states import IncidentState, Resolution
+from lifecycle.core.states import IncidentKind, IncidentState, Resolution
 from lifecycle.models import Incident
 from lifecycle.models.incidents import UNRESOLVED, in_state
 
@@ -18,6 +18,8 @@ LOCK = "alerts"
 GATHER = PATIENCE
 AT_ONCE = 200
 KEEP_ALERTS = timedelta(days=7)
+
+_ROOT_CAUSES = (IncidentKind.SOURCE_DOWN, IncidentKind.BOT_REFUSED)
 
 
 def has_work(now: datetime) -> bool:
@@ -80,18 +82,24 @@ def _review(group: AlertGroup, now: datetime) -> None:
     members = group.target.incidents().filter(cause=group.cause)
     new, unresolved = Q(pk__gt=group.cursor), members.filter(UNRESOLVED)
     untold = new | Q(resolved_at__gte=group.firing_since - GATHER) if group.firing_since else new
-    recovered = members.filter(untold, resolution=Resolution.RECOVERED)
+    ended = members.filter(untold).exclude(UNRESOLVED)
+    last_end = ended.order_by("resolved_at", "pk").values_list("resolved_at", "resolution").last()
+    resolved_at, resolution = last_end or (None, "")
     newest = members.filter(new).aggregate(pk=Max("pk"))["pk"]
+    # What a dead source or a refused token goes on to cause is no new alert, and needs no acknowledgement.
+    roots = unresolved.filter(kind__in=_ROOT_CAUSES)
+    deciding = roots if roots.exists() else members
     standing = pacing.Standing(
-        has_new=newest is not None,
+        has_new=newest is not None and deciding.filter(new, pk__lte=newest).exists(),
         has_unresolved=unresolved.exists(),
-        has_unacknowledged=members.filter(in_state(IncidentState.OPEN)).exists(),
-        recovered_at=recovered.aggregate(at=Max("resolved_at"))["at"],
+        has_unacknowledged=deciding.filter(in_state(IncidentState.OPEN)).exists(),
+        resolved_at=resolved_at,
+        resolution=resolution,
     )
     for message in pacing.next_messages(group, standing, now):
         if message == Message.REMINDER and group.target.alerts.filter(cause=group.cause, due_at__isnull=False):
             continue  # the last one has yet to get through
-        about = unresolved if standing.has_unresolved else recovered
+        about = unresolved if standing.has_unresolved else ended.filter(resolution=Resolution.RECOVERED)
         # On Postgres they may have been resolved since we looked, and then the group is about to be due again.
         if text := wording.alert(group.target, message, about, now, is_flapping=group.is_flapping):
             _queue(group.target, group.cause, message, text, now)
@@ -100,7 +108,7 @@ def _review(group: AlertGroup, now: datetime) -> None:
 
 
 def _queue_digest(target: AlertTarget, now: datetime) -> None:
-    text = digest.write(target, now)  # before the lock, since it reads a week's turns
+    text = digest.write(target)  # before the lock, since it reads a week's turns
     with db.transaction(LOCK):
         unchanged = AlertTarget.objects.filter(pk=target.pk, enabled=True, digest_due_at=target.digest_due_at)
         if unchanged.update(digest_due_at=target.next_digest(now)):

@@ -41,6 +41,11 @@ def lose_answer(world, text="A private matter", **options):
     return turn
 
 
+def set_state(world, state):
+    """Acknowledge or resolve the newest incident."""
+    return world.admin.patch(f"/incidents/{world.get('/incidents')['results'][0]['id']}", json={"state": state})
+
+
 def play(changes, until):
     """The minute of each message, for a cause that is "open", "acknowledged" or "over" from the minutes given."""
     start, sent, recovered_at = datetime(2030, 1, 1, tzinfo=UTC), [], None
@@ -55,7 +60,8 @@ def play(changes, until):
                 has_new=changes.get(minute) == "open",
                 has_unresolved=state != "over",
                 has_unacknowledged=state == "open",
-                recovered_at=recovered_at if state == "over" else None,
+                resolved_at=recovered_at,
+                resolution="recovered" if recovered_at else "",
             )
             sent += [f"{minute} {message}" for message in pacing.next_messages(told, standing, now)]
     return sent
@@ -108,6 +114,57 @@ def test_a_dead_source_is_one_alert_and_flapping_adds_one_more(world):
     assert "2 requests" in phone.received[0]["message"] and "keeps coming back" in phone.received[2]["message"]
 
 
+def test_a_flapping_source_that_is_retired_is_not_said_to_be_back(world):
+    phone, source = phone_for(world), world.client("ingest", "gateway")
+    for _ in range(3):
+        world.send(BEAT, via=source)
+        world.wait(7)
+    world.admin.post("/sources/gateway/retire")
+    world.wait(700)
+    assert phone.titles()[-1] == "gateway is down"
+
+
+def test_a_flapping_source_does_not_repeat_its_turns_alerts_each_time(world):
+    phone = phone_for(world, kinds=["turn.approval"])
+    world.ask(approval_seconds=1).send("waiting", on="approval")
+    for _ in range(5):
+        world.send(SETTLED)
+        world.wait(5)
+        world.send(BEAT)
+        world.wait(7)
+    assert len(phone.received) == 2
+
+
+def test_the_jobs_that_a_dead_source_misses_add_no_alerts(world):
+    phone, source = phone_for(world), world.client("ingest", "gateway")
+    jobs = [{"type": "job.scheduled", "job": f"{every}", "name": "Poll", "every": every} for every in (900, 1800)]
+    world.send(BEAT, *jobs, via=source)
+    world.wait(7)
+    set_state(world, "acknowledged")
+    world.wait(2400)
+    assert len(world.get("/incidents", kind="job.missed")["results"]) == 2
+    assert phone.titles() == ["gateway is down"]
+
+
+def test_a_loop_is_told_though_the_slowness_before_it_was_acknowledged(world):
+    phone, turn = phone_for(world), world.ask(timeout_seconds=2, loop_calls=2)
+    world.wait(3)
+    set_state(world, "acknowledged")
+    turn.tool(args={"path": "a"}), turn.tool(args={"path": "a"})
+    world.wait(5)
+    assert phone.titles() == ["The agent keeps repeating the same step and may be stuck"]
+
+
+def test_a_job_that_begins_to_lose_messages_again_is_told_again(world):
+    phone = phone_for(world)
+    for delivery, alerts in (("failed", 1), ("failed", 1), ("delivered", 1), ("failed", 2)):
+        world.send({"type": "job.finished", "job": "Backup", "ok": True, "delivery": delivery, "message": "1"})
+        world.wait(5)
+        assert len(phone.received) == alerts
+        set_state(world, "acknowledged")
+        world.be_down_for(3600)
+
+
 def test_by_default_only_what_needs_a_person_and_nothing_old(world):
     run_job(world)
     phone = phone_for(world)
@@ -149,13 +206,12 @@ def test_reminders_stop_at_an_acknowledgement_and_handling_is_no_recovery(world)
     phone = phone_for(world)
     run_job(world)
     world.be_down_for(16 * 60)
-    path = f"/incidents/{world.get('/incidents')['results'][0]['id']}"
-    assert world.admin.patch(path, json={"state": "acknowledged"}).json()["state"] == "acknowledged"
+    assert set_state(world, "acknowledged").json()["state"] == "acknowledged"
     world.be_down_for(2 * 3600)
-    world.admin.patch(path, json={"state": "resolved"})
+    set_state(world, "resolved")
     world.wait(5)
     assert phone.titles() == ["Backup failed", "Still open: Backup failed"]
-    assert world.admin.patch(path, json={"state": "acknowledged"}).status_code == 409
+    assert set_state(world, "acknowledged").status_code == 409
 
 
 def test_a_job_can_wait_for_several_failures(world):
@@ -251,6 +307,15 @@ def test_the_digest_comes_at_its_hour(world):
     for words in ("2 requests (1 answered)", "$1.50", "1 × turn undelivered", "Ada asked “Where is the report"):
         assert words in digest["message"]
     assert AlertTarget.objects.get().digest_due_at == due_at + timedelta(days=1)
+
+
+def test_a_late_digest_covers_the_day_that_it_was_due_for(world):
+    phone = phone_for(world, kinds=["spend.high"], digest="daily")
+    world.ask().answer()
+    world.be_down_for(2 * 86400)
+    world.wait(5)
+    (digest,) = phone.received
+    assert "1 request (1 answered)" in digest["message"]
 
 
 def test_starting_does_not_load_apprise(tmp_path):
