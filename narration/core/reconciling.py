@@ -185,7 +185,9 @@ def _emoji(state: str, settings: Settings, style: Style) -> str:
         return style.done if chosen == DEFAULTS.done_reaction else chosen
     if state == TurnState.TIMEOUT and style.stalled:
         return style.stalled
-    return style.working if state in WORKING else style.trouble if state in TROUBLED else ""
+    if state in WORKING:
+        return style.working
+    return style.trouble if state in TROUBLED else ""
 
 
 def _draft_steps(

@@ -76,7 +76,9 @@ def _listen(host: str, port: int) -> socket.socket:
 def _adopt_address(host: str, port: int) -> None:
     """Links and origin checks follow the address that we listen on, unless OPENCLAW_WEB_URL names another."""
     if not settings.CONFIGURED_URL:
-        name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        name = f"[{host}]" if ":" in host else host
+        if host in ("0.0.0.0", "::"):
+            name = "127.0.0.1"
         settings.PUBLIC_URL = f"http://{name}:{port}"
         settings.ALLOWED_HOSTS.append(name)
         settings.CSRF_TRUSTED_ORIGINS = [settings.PUBLIC_URL]

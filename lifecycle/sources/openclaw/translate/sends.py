@@ -90,8 +90,10 @@ def sent(translator: Translator, record: records.Sent) -> None:
         send = _new(translator, record, chat, "aside" if record.text.startswith(_STOCK_LINES) else "unasked")
     # This is the text as every plugin left it, so a rescue bypasses no filter.
     text = _without_receipt(send, record.text) or earlier_text or ATTACHMENT
-    outcome = "delivered" if record.success else "failed" if _REFUSAL.search(record.error) else "unknown"
-    error = "" if record.success else f"OpenClaw could not confirm it: {record.error}"
+    outcome, error = "delivered", ""
+    if not record.success:
+        outcome = "failed" if _REFUSAL.search(record.error) else "unknown"
+        error = f"OpenClaw could not confirm it: {record.error}"
     if send.turn:
         _report(translator, send, text, outcome, message=record.message, error=error, rescue=send.rescue)
     elif send.kind == "unasked":
