@@ -6,7 +6,9 @@ import os
 import sys
 
 import pytest
+from django.core.management import CommandError
 
+from lifecycle.models import Token
 from lifecycle.sources.openclaw.install import reloading
 from tests.openclaw.installation import BY_HAND
 
@@ -28,6 +30,7 @@ file.write_text(json.dumps(gateway))
 account = {"enabled": True, "configured": True, "running": True, "connected": not gateway.get("offline")}
 print(json.dumps({
     "safe": not gateway.get("busy"),
+    "counts": {"embeddedRuns": int(gateway["calls"].count(method) <= gateway.get("running_for", 0))},
     "configRevisionHash": config,
     "appliedConfigHash": gateway["applied"][-1],
     "channelAccounts": {"discord": [account]},
@@ -57,7 +60,7 @@ def gateway(openclaw, monkeypatch):
 
 
 def test_the_plugins_and_the_channels_are_never_changed_in_one_reload(openclaw, gateway):
-    state = gateway(unanswered=[3])  # it is loading the plugins
+    state = gateway(unanswered=[4])  # it is loading the plugins
     shown = openclaw.connect() + openclaw.disconnect()
     versions = [("openclaw-web" in text, "ackReaction" in text) for text in state()["applied"]]
     assert versions == [(False, False), (True, False), (True, True), (False, True), (False, False)]
@@ -84,6 +87,20 @@ def test_a_reload_that_does_not_finish_is_explained_and_the_config_is_whole(open
     assert "Nothing needs to change" in openclaw.connect()
 
 
+def test_connect_waits_for_a_run_to_end(openclaw, gateway):
+    state = gateway(running_for=3)
+    openclaw.connect()
+    assert state()["calls"][:5] == [*["gateway.restart.preflight"] * 4, "config.get"]
+
+
+def test_connect_changes_nothing_while_a_reload_would_abort_a_run(openclaw, gateway):
+    gateway(running_for=1000)
+    with pytest.raises(CommandError, match="still has 1 run going, so nothing was changed"):
+        openclaw.connect()
+    assert (openclaw.folder / "openclaw.json").read_text() == BY_HAND
+    assert not Token.objects.exists() and not list(openclaw.folder.glob("*bridge"))
+
+
 def test_a_lock_that_a_killed_gateway_left_is_not_waited_on(openclaw, gateway):
     state = gateway()
     openclaw.write({"pid": 2**22 + 1}, "tmp/openclaw-1000/gateway.state.lock")  # above the highest possible
@@ -94,4 +111,4 @@ def test_a_lock_that_a_killed_gateway_left_is_not_waited_on(openclaw, gateway):
 def test_it_waits_for_a_busy_gateway_before_the_first_write(openclaw, gateway):
     state = gateway(busy=True)
     openclaw.connect()
-    assert state()["calls"][:3] == ["gateway.restart.preflight"] * 2 + ["config.get"]
+    assert state()["calls"][1:5] == ["config.get", *["gateway.restart.preflight"] * 2, "config.get"]

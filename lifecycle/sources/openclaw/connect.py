@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from lifecycle.core.text import count
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan, retiring
 from lifecycle.sources.openclaw.doctor import diagnose
@@ -24,9 +25,12 @@ NO_DRAFTS = (
     "even those that openclaw-web does not serve. It does that for every plugin that watches sends. It still shows "
     "typing, and sends its own answers."
 )
-RELOAD = (
-    f"A running gateway reloads its plugins and restarts its channels. This waits up to {reloading.IDLE_SECONDS} "
-    "seconds for it to be idle. A turn that is still running after that can be cut short. Answer any "
+RELOAD = "A running gateway reloads its plugins and restarts its channels, which would cut a running turn short."
+CONNECT_WAITS = (
+    f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for it to be idle, and otherwise changes nothing."
+)
+DISCONNECT_WAITS = (
+    f"{RELOAD} This waits up to {reloading.IDLE_SECONDS} seconds for it to be idle, and then goes ahead. Answer any "
     "pending approval first, because OpenClaw may not take the answer afterwards."
 )
 RESTART = "Run `openclaw gateway restart`, so that the gateway loads this version of the bridge."
@@ -75,6 +79,11 @@ def plan_connect(url: str) -> Plan:
     steps = ["Mention the bot. `openclaw-web doctor` checks every link."] if changes else []
 
     def apply() -> None:
+        if config.changed_files() and (runs := reloading.runs_in_the_way()):
+            raise ConnectError(
+                f"The gateway still has {count(runs, 'run')} going, so nothing was changed. Answer any pending "
+                "approval and try again, or stop the gateway first."
+            )
         with _explained():
             if needs_copy:
                 bridge.install(connection.plugin)
@@ -93,7 +102,7 @@ def plan_connect(url: str) -> Plan:
             elif is_upgrade and reloading.may_be_running():
                 steps.insert(0, RESTART)
 
-    notes = [*found.gaps, _lost_drafts(found), *_reload_notes(config)] if changes else found.gaps
+    notes = [*found.gaps, _lost_drafts(found), *_reload_notes(config, CONNECT_WAITS)] if changes else found.gaps
     return Plan(changes, apply, notes, steps)
 
 
@@ -109,7 +118,7 @@ def plan_disconnect() -> Plan:
         _undo(config, [edit for edit in connection.edits if not _is_of_channel(edit)], changes, notes)
         plugins_only = config.changed_files()
         _undo(config, [edit for edit in connection.edits if _is_of_channel(edit)], changes, notes)
-        notes += _reload_notes(config)
+        notes += _reload_notes(config, DISCONNECT_WAITS)
     in_use = {key for other, entry in connections.items() if other != path for key in entry.carried}
     restored = {
         s: c.before for s, c in connection.carried.items() if s not in in_use and imported_settings.read(s) == c.after
@@ -145,8 +154,8 @@ def _is_of_channel(edit: Edit) -> bool:
     return edit.keys[-1:] in (["mode"], ["ackReaction"])
 
 
-def _reload_notes(config: Config) -> list[str]:
-    return [RELOAD] if config.changed_files() and reloading.may_be_running() else []
+def _reload_notes(config: Config, note: str) -> list[str]:
+    return [note] if config.changed_files() and reloading.may_be_running() else []
 
 
 def _lost_drafts(found: Survey) -> str:

@@ -19,6 +19,7 @@ from typing import Any
 from lifecycle.sources.openclaw.install.config import Config, FileTexts, state_folder
 
 IDLE_SECONDS = 30
+RUNS_END_SECONDS = 120
 RELOAD_SECONDS = 180
 CONNECT_SECONDS = 45
 CALL_SECONDS = 60
@@ -48,6 +49,17 @@ def _is_held(lock: Path) -> bool:
     return True
 
 
+def runs_in_the_way() -> int:
+    """Wait for the gateway's runs to end, since a reload of its plugins aborts them. Return how many have not."""
+    runs = 0
+    if any(map(_is_held, _lock_files())):
+        with suppress(GatewayError):  # `save` will meet the same fault, and explains it
+            for _ in _polls(RUNS_END_SECONDS):
+                if not (runs := _call("gateway.restart.preflight").get("counts", {}).get("embeddedRuns", 0)):
+                    break
+    return runs
+
+
 def save(config: Config, plugins_only: FileTexts) -> str:
     """Save the config, with the changes to its plugins first. Return what the operator still has to know, if any."""
     advice = ""
@@ -65,8 +77,8 @@ def _save_in_two_steps(config: Config, plugins_only: FileTexts) -> str:
         raise GatewayError("The gateway is set not to reload its config.")
     if not any(map(_is_held, _lock_files())):
         raise GatewayError("The gateway does not seem to be running.")
-    _wait_until_idle()
     revision = _call("config.get").get("appliedConfigHash")
+    _wait_until_idle()
     if config.save(plugins_only):
         revision = _wait_until_applied(revision, may_defer=False)
     if config.save():
@@ -77,7 +89,7 @@ def _save_in_two_steps(config: Config, plugins_only: FileTexts) -> str:
 
 
 def _wait_until_idle() -> None:
-    """A turn can last for hours, so this gives up in the end. The plan has said so."""
+    """A background command can last for hours, so this gives up in the end."""
     for _ in _polls(IDLE_SECONDS):
         if _call("gateway.restart.preflight").get("safe"):
             return
