@@ -38,6 +38,8 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
         case events.TurnAlive():
             speaker = event.subagent
         case events.Waiting():
+            if not record.has_subagent_rows:  # otherwise the facts at hand may not show every wait
+                time_approval(facts, now)  # the previous wait may have ended in this same batch
             _wait(_actor(facts, event.subagent, at, now), event, at)
             speaker = event.subagent
         case events.WaitEnded():

@@ -16,6 +16,9 @@ from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Delivery, Incident, Job, Turn
 from lifecycle.models.incidents import UNRESOLVED
 
+# What goes before a cause once it has ended, for the incidents that remain.
+AFTER = "after "
+
 # For the other kinds, the code that finds the fault adds a more detailed item to the feed.
 _ANNOUNCED_HERE = {
     IncidentKind.TURN_APPROVAL,
@@ -86,7 +89,7 @@ def outage(ledger: Ledger) -> str:
 def end_cause(ledger: Ledger, kind: IncidentKind, cause: str, resolution: Resolution = Resolution.RECOVERED) -> None:
     """Resolve a dead source or a refused token. The incidents that it caused stay open, under a new cause."""
     resolve(ledger, resolution, kind=kind, cause=cause)
-    amend(ledger, unresolved(cause=cause), cause=Concat(Value("after "), F("cause")))
+    amend(ledger, unresolved(cause=cause), cause=Concat(Value(AFTER), F("cause")))
 
 
 def unresolved(**conditions: object) -> QuerySet[Incident]:

@@ -19,7 +19,7 @@ _BY_STATE: dict[str, IncidentKind] = {
     TurnState.UNDELIVERED: IncidentKind.TURN_UNDELIVERED,
 }
 # One source's turns that have the same one of these reasons most likely have one cause.
-_SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.SOURCE_DOWN, Reason.INTERRUPTED, Reason.ABANDONED)
+_SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.INTERRUPTED, Reason.ABANDONED)
 
 
 def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
@@ -50,19 +50,31 @@ def subagent_stalled(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, headli
 
 
 def _troubles(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, str]:
-    """The kinds of incident that the turn's state calls for, each with its reason or its lost reply's id."""
+    """The kinds of incident that the turn's state calls for, each with its `_fault`."""
     before, troubles = turn.record.troubles, dict[str, str]()
     if kind := _BY_STATE.get(turn.state):
         # A turn that a dead source has cut off is listed under the source's incident, and gets none of its own.
         is_cut_off = turn.reason == Reason.SOURCE_DOWN and ledger.source.down_since
         if kind in before or not is_cut_off:
-            troubles[kind] = str(judged.reply.id) if judged.reply else turn.reason
+            troubles[kind] = _fault(turn, judged)
+    # A further request reopens a turn that failed, but does not show that the agent works again.
+    if IncidentKind.TURN_ERROR in before and turn.record.last_at == turn.record.asked_again_at:
+        troubles.setdefault(IncidentKind.TURN_ERROR, before[IncidentKind.TURN_ERROR])
     # A retry or a new request is no proof that the asker has an answer.
     if IncidentKind.TURN_UNDELIVERED in before and turn.state != TurnState.RESPONDED:
         troubles.setdefault(IncidentKind.TURN_UNDELIVERED, before[IncidentKind.TURN_UNDELIVERED])
     if IncidentKind.SUBAGENT_STALLED in before and turn.state in WORKING and _has_quiet_subagent(ledger, turn):
         troubles[IncidentKind.SUBAGENT_STALLED] = ""
     return troubles
+
+
+def _fault(turn: Turn, judged: Verdict) -> str:
+    """What tells the turn's present fault from an earlier one of the same kind."""
+    if judged.reply:
+        return str(judged.reply.id)
+    if turn.state == TurnState.ERROR and turn.record.reopened_at:
+        return f"{turn.reason} {turn.record.reopened_at.timestamp()}"
+    return turn.reason
 
 
 def _has_quiet_subagent(ledger: Ledger, turn: Turn) -> bool:
@@ -111,6 +123,8 @@ def _how_to_stop(turn: Turn) -> str:
 def _cause(ledger: Ledger, turn: Turn, kind: IncidentKind) -> str:
     if turn.reason in (Reason.SOURCE_DOWN, Reason.INTERRUPTED) and ledger.source.down_since:
         return incidents.outage(ledger)
+    if turn.reason == Reason.SOURCE_DOWN:
+        return incidents.AFTER + incidents.outage(ledger)
     if kind == IncidentKind.TURN_ERROR or turn.reason in _SHARED_REASONS:
         return f"{turn.reason} source {turn.source_id}"
     return ""

@@ -80,6 +80,36 @@ def test_a_fault_that_was_handled_stays_resolved_until_it_happens_anew(world):
     assert story() == [("turn.approval", "handled"), ("turn.approval", "recovered")]
 
 
+def test_an_approval_that_follows_another_in_one_batch_has_its_own_wait(world):
+    turn = world.ask(approval_seconds=5)
+    wait = {"type": "waiting", "turn": turn.key, "on": "approval"}
+    world.send(wait)
+    world.wait(6)
+    world.send({"type": "thought", "turn": turn.key}, wait)
+    assert story() == [("turn.approval", "recovered")]
+    world.wait(6)
+    assert story()[1:] == [("turn.approval", "")]
+
+
+def test_an_error_ends_when_the_agent_works_again_and_not_when_someone_asks_again(world):
+    turn = world.ask()
+    turn.send("turn.finished", outcome="error")
+    turn.send("message.received", text="Hello?", chat=turn.chat)
+    assert story() == [("turn.error", "")]
+    turn.send("turn.started")
+    assert story() == [("turn.error", "recovered")]
+
+
+def test_a_handled_turn_that_starts_and_fails_again_in_one_batch_is_a_new_incident(world):
+    turn = world.ask()
+    turn.send("turn.finished", outcome="error")
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    world.send(
+        {"type": "turn.started", "turn": turn.key}, {"type": "turn.finished", "turn": turn.key, "outcome": "error"}
+    )
+    assert story() == [("turn.error", "handled"), ("turn.error", "")]
+
+
 def test_a_lost_answer_is_one_incident_until_a_retry_brings_it(world):
     turn = world.ask()
     world.discord.faults.append(refusal := Fault(turn.channel, 403, times=1e9))
@@ -171,7 +201,7 @@ def test_a_dead_source_speaks_for_its_turns_and_jobs_until_it_is_back(world):
     assert (story()[1:], len(causes())) == ([("job.missed", "")], 1)
     world.send({**BEAT, "every": 600, "boot": "two"})
     assert story() == [("source.down", "recovered"), ("job.missed", ""), *[("turn.timeout", "")] * 2]
-    assert len(causes()) == 2
+    assert len(causes()) == 1
 
 
 def test_a_retired_source_troubles_nobody_until_it_is_heard_again(world):
