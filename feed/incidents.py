@@ -1,9 +1,14 @@
 """What the dashboard and alerts both say of an incident: what to do about it, and which of a group comes first."""
 
-from collections.abc import Iterable
+from django.db.models import Q
 
-from lifecycle.core.states import IncidentKind, Reason
+from lifecycle.core.states import IncidentKind, Reason, TurnState
 from lifecycle.models import Incident
+
+# While one of these lasts, the incidents that it causes are in its group.
+ROOT_CAUSES = (IncidentKind.SOURCE_DOWN, IncidentKind.BOT_REFUSED)
+# The open turns of a source that is down or has restarted.
+CUT_OFF = Q(state=TurnState.TIMEOUT, reason=Reason.SOURCE_DOWN)
 
 _ADVICE: dict[str, str] = {
     IncidentKind.SOURCE_DOWN: "Nobody who asks it gets an answer. Start it again, or retire it if it is gone for good.",
@@ -20,24 +25,19 @@ _ADVICE: dict[str, str] = {
     IncidentKind.SPEND_HIGH: "Nothing was stopped. See what is spending, or raise the budget.",
     IncidentKind.NARRATION_FAILING: "Drafts show tool lines meanwhile. Check the model's name, address and key.",
 }
+_ADVICE_BY_REASON: dict[str, str] = {
+    Reason.WITHHELD: "Pass the answer on yourself, or tell the agent to use its message tool in this chat.",
+    Reason.SOURCE_DOWN: "If the agent does not resume it, have the request made again.",
+}
 _URGENCY = list(IncidentKind)
 
 
 def advice(incident: Incident) -> str:
-    if incident.advice:
-        return incident.advice
-    if incident.reason == Reason.WITHHELD:
-        return "Pass the answer on yourself, or tell the agent to use its message tool in this chat."
     if incident.kind == IncidentKind.DELIVERY_FAILED and incident.job_id:
         return "Check where the job sends its message."
-    return _ADVICE[incident.kind]
+    return incident.advice or _ADVICE_BY_REASON.get(incident.reason) or _ADVICE[incident.kind]
 
 
 def urgency(kind: str) -> int:
     """Lower is more urgent."""
     return _URGENCY.index(IncidentKind(kind))
-
-
-def leading(incidents: Iterable[Incident]) -> Incident:
-    """The one that speaks for a group: the first of its most urgent kind."""
-    return min(incidents, key=lambda incident: (urgency(incident.kind), incident.pk))

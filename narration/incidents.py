@@ -9,14 +9,14 @@ from lifecycle.ledger.delivery_incidents import refusal
 from narration import platforms
 from narration.core.calls import PlatformError
 
-# One failed request may be a blip.
+# Failed requests in a row before an incident opens.
 MODEL_FAILURES = 2
 
 _failures_in_a_row = Counter[str]()  # by model, in this process
 
 
 def report_refused_tokens() -> None:
-    """Open an incident for each token that has been refused since the last call, on whichever call that was."""
+    """Open an incident for each token that has been refused since this last ran."""
     for bot in platforms.bots_in_use():
         if bot.errors.is_rejection_new and environment.get(bot.token_variable) == bot.token:
             with writing(None, clock.now()) as ledger:
@@ -50,7 +50,7 @@ def check_refused_tokens() -> None:
 
 
 def record_model_result(model: str, problem: str) -> None:
-    """`problem` is why a request failed, or nothing. The caller holds no lock."""
+    """Open or resolve a model's incident. `problem` is why a request failed, or nothing. The caller holds no lock."""
     kind, subject = IncidentKind.NARRATION_FAILING, f"model {model}"
     _failures_in_a_row[model] = _failures_in_a_row[model] + 1 if problem else 0
     if _failures_in_a_row[model] >= MODEL_FAILURES:

@@ -27,7 +27,7 @@ PROBE_SECONDS = 1
 FROZEN_AFTER_SECONDS = 4
 PING_SECONDS = 10
 
-# Each says what is wrong, or None. A runtime adds its own.
+# Each returns a fault, or None. `Runtime` adds the checks of its threads.
 checks: list[Callable[[], str | None]] = []
 
 
@@ -45,7 +45,7 @@ def ping_monitor() -> None:
         return
     try:
         status = network.wait(_fetch(settings.HEARTBEAT_URL, proxy))
-    except (aiohttp.ClientError, OSError, *proxies.ERRORS) as error:
+    except (aiohttp.ClientError, OSError, UnicodeError, *proxies.ERRORS) as error:
         log.warning("OPENCLAW_WEB_HEARTBEAT_URL cannot be fetched: %s", type(error).__name__)
         return
     if status >= 400:

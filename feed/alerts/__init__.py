@@ -1,5 +1,5 @@
 """Tells people of incidents, through Apprise.
 
-`planning` reads the incidents and queues alerts, when `pacing` says so and in the words of `wording`. `sender` works
-through that queue with `client`.
+`planning` reads the incidents and queues alerts. `pacing` decides when, and `wording` writes them. `sender` sends the
+queued alerts with `client`.
 """

@@ -19,7 +19,7 @@ SEND_SECONDS = 20
 
 _TYPES: dict[str, str] = {Message.OPENED: "failure", Message.REMINDER: "warning", Message.RECOVERED: "success"}
 _URL_PART = re.compile(r"[^/:@?&=,#\s]{4,}")
-# While an alert is being sent, the addresses that it was kept from.
+# The link-local addresses that the current send was refused. None outside a send.
 _barred: ContextVar[list[str] | None] = ContextVar("barred", default=None)
 
 
@@ -53,7 +53,7 @@ def send(url: str, title: str, body: str, message: str = "") -> str:
             if result:
                 return ""
             problem = " ".join(entry.message for entry in result.logs()) or "The service did not take the message."
-    except Exception as error:  # whatever one of 200 plugins does. The message could quote the URL.
+    except Exception as error:  # a plugin may raise anything, and its message may quote the URL
         problem = f"The send failed with {type(error).__name__}."
     finally:
         _barred.reset(before)
@@ -78,7 +78,7 @@ def _service(url: str) -> Any:
 def _apprise() -> ModuleType:
     import apprise
 
-    # Their lines quote URLs. Apprise's warnings reach us in each result instead.
+    # These libraries log URLs. Apprise's warnings are read from each result instead.
     for name in ("urllib3", "requests_oauthlib", "oauthlib"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     own_log = logging.getLogger("apprise")
@@ -89,7 +89,7 @@ def _apprise() -> ModuleType:
 
 
 def _refuse_link_local(event: str, arguments: tuple[Any, ...]) -> None:
-    """Plugins use several network libraries. An audit hook sees the very address that any of them connects to."""
+    """Stop a send from connecting to a link-local address. As an audit hook, it covers every network library."""
     if event in ("socket.connect", "socket.sendto") and (barred := _barred.get()) is not None:
         address = arguments[1]
         if isinstance(address, tuple) and addresses.is_link_local(str(address[0])):

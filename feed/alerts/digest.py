@@ -9,20 +9,21 @@ from django.utils import timezone
 
 from feed.alerts import wording
 from feed.alerts.models import AlertTarget, Digest
-from feed.incidents import urgency
-from lifecycle.core.states import SPOKEN_BY_AGENT, IncidentKind, JobState, Reason, TurnState
+from feed.incidents import CUT_OFF, urgency
+from lifecycle.core.states import SPOKEN_BY_AGENT, IncidentKind, JobState, TurnState
 from lifecycle.core.text import count
 from lifecycle.models import Incident, JobRun, ModelCall, Turn
 from lifecycle.models.incidents import UNRESOLVED
 
 MOST_OWED_LISTED = 10
 
-_OWED = Q(turn__isnull=False) & Q(
-    Q(kind__in=(IncidentKind.TURN_UNDELIVERED, IncidentKind.TURN_ERROR, IncidentKind.TURN_TIMEOUT)),
-    Q(kind=IncidentKind.TURN_APPROVAL),
-    Q(delivery__kind__in=SPOKEN_BY_AGENT, delivery__proactive=False),
-    _connector=Q.OR,
+_UNANSWERED = (
+    IncidentKind.TURN_APPROVAL,
+    IncidentKind.TURN_UNDELIVERED,
+    IncidentKind.TURN_TIMEOUT,
+    IncidentKind.TURN_ERROR,
 )
+_OWED = Q(kind__in=_UNANSWERED) | Q(delivery__kind__in=SPOKEN_BY_AGENT, delivery__proactive=False)
 
 
 def write(target: AlertTarget) -> wording.Text:
@@ -60,11 +61,9 @@ def _went_wrong(since: datetime) -> str:
 
 
 def _owed(target: AlertTarget) -> list[str]:
-    owed = Incident.objects.filter(UNRESOLVED, _OWED)
+    owed = Incident.objects.filter(UNRESOLVED, _OWED, turn__isnull=False)
     # A dead source has one incident, which stands for all of its open turns.
-    cut_off = Turn.objects.filter(state=TurnState.TIMEOUT, reason=Reason.SOURCE_DOWN).exclude(
-        pk__in=owed.values("turn")
-    )
+    cut_off = Turn.objects.filter(CUT_OFF).exclude(pk__in=owed.values("turn"))
     total = owed.values("turn").distinct().count() + cut_off.count()
     if not total:
         return ["Nobody is owed an answer."]

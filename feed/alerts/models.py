@@ -71,7 +71,7 @@ class AlertTarget(models.Model):
         max_length=64, default="UTC", validators=[validate_zone], help_text="For the digest's hour and all times."
     )
     digest_due_at = models.DateTimeField(null=True, editable=False)
-    cursor = models.BigIntegerField(default=0, editable=False)  # it hears of the incidents after this one
+    cursor = models.BigIntegerField(default=0, editable=False)  # it is alerted only on incidents with a higher id
     last_error = models.TextField(blank=True, editable=False)  # empty if the last send worked
     created_at = models.DateTimeField(editable=False)
 
@@ -90,10 +90,17 @@ class AlertTarget(models.Model):
         if not self.enabled:
             self.groups.all().delete()
             self.alerts.exclude(due_at=None).delete()
+        elif stored and stored.quotes != Quotes.NONE and self.quotes not in (stored.quotes, Quotes.ALL):
+            self.unquote_unsent()
+
+    def unquote_unsent(self) -> None:
+        """Cut each waiting alert down to its title and its link, which is its last line."""
+        for alert in self.alerts.exclude(due_at=None):
+            self.alerts.filter(pk=alert.pk).update(body=alert.body.rpartition("\n")[2])
 
     @property
     def masked_url(self) -> str:
-        """Any part but the scheme can be the secret: with ntfy, the host's place holds the topic."""
+        """The URL with only its scheme. Any other part can be the secret, such as ntfy's topic."""
         return f"{self.url.partition('://')[0]}://{MASK}"
 
     @property
@@ -107,7 +114,7 @@ class AlertTarget(models.Model):
         return self.digest_schedule.next_after(now) if self.digest_schedule else None
 
     def incidents(self) -> models.QuerySet[Incident]:
-        """Those that it wants to hear of."""
+        """The incidents that it is alerted on."""
         wanted = Q(kind__in=self.kinds) if self.kinds else _BY_DEFAULT
         return Incident.objects.filter(wanted, pk__gt=self.cursor).exclude(_TOO_FEW_FAILURES)
 

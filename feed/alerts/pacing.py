@@ -25,7 +25,7 @@ class Message(StrEnum):
 
 
 class Told(Protocol):
-    firing_since: datetime | None  # None unless the target believes that something is wrong
+    firing_since: datetime | None  # from its first alert until its end
     active_at: datetime | None  # the latest new incident, or the end of the firing
     sent_at: datetime | None
     reminders: int
@@ -40,13 +40,13 @@ class Standing:
     has_new: bool
     has_unresolved: bool
     has_unacknowledged: bool
-    # Of the ends that the target has not been told of, the latest. An earlier recovery says nothing of the present.
+    # Those of the last incident to be resolved, unless the target has already been told of its end.
     resolved_at: datetime | None
     resolution: str
 
 
 def next_messages(told: Told, standing: Standing, now: datetime) -> list[Message]:
-    """Return what to send now, and record in `told` that it was."""
+    """Return the messages to send now, and record them in `told`."""
     is_repeat = told.active_at is not None and now - told.active_at < QUIET
     messages, told.due_at = [], None
     if standing.has_new:

@@ -7,9 +7,10 @@ from django.db.models import Exists, Max, Min, OuterRef, Q
 from feed.alerts import digest, pacing, wording
 from feed.alerts.models import Alert, AlertGroup, AlertTarget, Quotes
 from feed.alerts.pacing import Message
+from feed.incidents import ROOT_CAUSES
 from feed.quoting import PATIENCE
 from lifecycle import clock, db
-from lifecycle.core.states import IncidentKind, IncidentState, Resolution
+from lifecycle.core.states import IncidentState, Resolution
 from lifecycle.models import Incident
 from lifecycle.models.incidents import UNRESOLVED, in_state
 
@@ -18,8 +19,6 @@ LOCK = "alerts"
 GATHER = PATIENCE
 AT_ONCE = 200
 KEEP_ALERTS = timedelta(days=7)
-
-_ROOT_CAUSES = (IncidentKind.SOURCE_DOWN, IncidentKind.BOT_REFUSED)
 
 
 def has_work(now: datetime) -> bool:
@@ -54,10 +53,9 @@ def prune() -> None:
 
 
 def unquote_unsent() -> None:
-    """Cut each waiting alert that may quote a chat down to its title and its link, which is its last line."""
     with db.transaction(LOCK):
-        for alert in Alert.objects.filter(due_at__isnull=False).exclude(target__quotes=Quotes.NONE):
-            Alert.objects.filter(pk=alert.pk).update(body=alert.body.rpartition("\n")[2])
+        for target in AlertTarget.objects.exclude(quotes=Quotes.NONE):
+            target.unquote_unsent()
 
 
 def _take_changes(now: datetime) -> bool:
@@ -79,31 +77,32 @@ def _take_changes(now: datetime) -> bool:
 
 
 def _review(group: AlertGroup, now: datetime) -> None:
+    """Queue the messages that one target is due on one cause."""
     members = group.target.incidents().filter(cause=group.cause)
-    new, unresolved = Q(pk__gt=group.cursor), members.filter(UNRESOLVED)
+    newest = members.filter(pk__gt=group.cursor).aggregate(pk=Max("pk"))["pk"] or group.cursor
+    new = Q(pk__gt=group.cursor, pk__lte=newest)
     untold = new | Q(resolved_at__gte=group.firing_since - GATHER) if group.firing_since else new
-    ended = members.filter(untold).exclude(UNRESOLVED)
+    unresolved, ended = members.filter(UNRESOLVED), members.filter(untold).exclude(UNRESOLVED)
     last_end = ended.order_by("resolved_at", "pk").values_list("resolved_at", "resolution").last()
     resolved_at, resolution = last_end or (None, "")
-    newest = members.filter(new).aggregate(pk=Max("pk"))["pk"]
     # What a dead source or a refused token goes on to cause is no new alert, and needs no acknowledgement.
-    roots = unresolved.filter(kind__in=_ROOT_CAUSES)
+    roots = unresolved.filter(kind__in=ROOT_CAUSES)
     deciding = roots if roots.exists() else members
     standing = pacing.Standing(
-        has_new=newest is not None and deciding.filter(new, pk__lte=newest).exists(),
+        has_new=deciding.filter(new).exists(),
         has_unresolved=unresolved.exists(),
         has_unacknowledged=deciding.filter(in_state(IncidentState.OPEN)).exists(),
         resolved_at=resolved_at,
         resolution=resolution,
     )
+    about = unresolved if standing.has_unresolved else ended.filter(resolution=Resolution.RECOVERED)
     for message in pacing.next_messages(group, standing, now):
         if message == Message.REMINDER and group.target.alerts.filter(cause=group.cause, due_at__isnull=False):
             continue  # the last one has yet to get through
-        about = unresolved if standing.has_unresolved else ended.filter(resolution=Resolution.RECOVERED)
         # On Postgres they may have been resolved since we looked, and then the group is about to be due again.
         if text := wording.alert(group.target, message, about, now, is_flapping=group.is_flapping):
             _queue(group.target, group.cause, message, text, now)
-    group.cursor = newest or group.cursor
+    group.cursor = newest
     group.save()
 
 

@@ -10,9 +10,9 @@ from django.db.models import Count, Max, Min, QuerySet
 
 from feed.alerts.models import AlertTarget, Quotes
 from feed.alerts.pacing import QUIET, Message
-from feed.incidents import advice, urgency
+from feed.incidents import CUT_OFF, ROOT_CAUSES, advice, urgency
 from feed.quoting import Quoting
-from lifecycle.core.states import IncidentKind, Reason, TurnState
+from lifecycle.core.states import IncidentKind
 from lifecycle.core.text import count, duration, one_line
 from lifecycle.models import Incident, Turn
 
@@ -37,20 +37,21 @@ def alert(
     if lead is None:
         return None
     times = incidents.aggregate(start=Min("opened_at"), end=Max("resolved_at"))
+    start = lead.opened_at if lead.kind in ROOT_CAUSES else times["start"]
     title, link = lead.headline.removesuffix("."), f"{settings.PUBLIC_URL}/incidents/{lead.pk}"
     if message == Message.RECOVERED:
         title = f"{lead.source} is back" if lead.kind == IncidentKind.SOURCE_DOWN else f"Resolved: {title}"
         end = times["end"] or now
-        return Text(title, f"It ended at {moment(target, end)}, after {duration(end - times['start'])}.\n{link}")
+        return Text(title, f"It ended at {moment(target, end)}, after {duration(end - start)}.\n{link}")
 
     total, listed = sum(kinds.values()), [lead, *newest.exclude(pk=lead.pk)[: MOST_LISTED - 1]]
-    lines = [f"Since {moment(target, times['start'])}.", *_extent(lead, total), *particulars(target, listed, lead)]
+    lines = [f"Since {moment(target, start)}.", *_extent(lead, total), *particulars(target, listed, lead)]
     lines.append(advice(lead))
     if message == Message.REMINDER:
         title = f"Still open: {title}"
         lines.append("Acknowledge it to stop these reminders.")
     elif is_flapping:
-        lines.append(f"This keeps coming back, so its end is told only once it has held for {duration(QUIET)}.")
+        lines.append(f"This keeps coming back. Its recovery is announced only once it has lasted {duration(QUIET)}.")
     return Text(title, "\n".join([*lines, link]))
 
 
@@ -92,7 +93,7 @@ def _whom(incident: Incident, quoting: Quoting, *, may_quote: bool) -> list[str]
 def _extent(lead: Incident, total: int) -> list[str]:
     lines = []
     if lead.kind == IncidentKind.SOURCE_DOWN:
-        waiting = Turn.objects.filter(state=TurnState.TIMEOUT, reason=Reason.SOURCE_DOWN, source=lead.source_id).count()
+        waiting = Turn.objects.filter(CUT_OFF, source=lead.source_id).count()
         if waiting:
             lines.append(f"It left {count(waiting, 'request')} open.")
     if lead.job_id and lead.occurrences > 1:

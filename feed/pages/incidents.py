@@ -13,20 +13,20 @@ from django.http import Http404
 from django.urls import reverse
 
 from feed.access import Viewer
-from feed.incidents import advice, leading, urgency
+from feed.incidents import CUT_OFF, ROOT_CAUSES, advice, urgency
 from feed.pages import jobs, marks, rows, stalls
 from feed.pages.names import Names
 from feed.pages.page import Context, Visit
 from feed.paging import newest
 from lifecycle.core.delivery import LOST
-from lifecycle.core.states import IncidentKind, JobState, Reason, Resolution, TurnState
+from lifecycle.core.states import IncidentKind, JobState, Resolution
 from lifecycle.core.text import one_line
 from lifecycle.models import Incident, Job, JobRun, Turn
 from lifecycle.models.incidents import UNRESOLVED
 from lifecycle.models.jobs import latest_runs
 
 CAUSES_SHOWN = 20
-# Of a cause's members, a few are in view and some more are a click away. Its own page has them all.
+# How many of a cause's members an entry shows, folded and unfolded. The incident's own page lists them all.
 MEMBERS_IN_VIEW, MEMBERS_LISTED = 3, 12
 RESOLVED_SHOWN = 20
 
@@ -53,8 +53,8 @@ class Member:
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    lead: Incident
-    newest: int  # a button acts on the incidents up to this one, and so on none that its user has not seen
+    lead: Incident  # of its most urgent kind. The entry has its headline and its advice.
+    newest: int  # buttons act on the incidents up to this one, and not on any that open after the page was made
     since: datetime
     total: int
     is_acknowledged: bool
@@ -124,13 +124,13 @@ def tallies(viewer: Viewer) -> QuerySet[Any]:
 
 
 def causes(viewer: Viewer, tallied: Sequence[dict[str, Any]], listed: Sequence[Incident] = ()) -> list[Cause]:
-    """Fill in some `tallies`, with the first few members of each, or else with those `listed`."""
+    """Make an entry of each row of `tallies`. Its members are those in `listed`, or by default its first few."""
     if not tallied:
         return []
     first = _first_of_each(viewer, [tally["cause"] for tally in tallied])
     listed = viewer.without_hidden_turns(listed) or first
     dead = [incident.source_id for incident in first if incident.kind == IncidentKind.SOURCE_DOWN]
-    waiting = viewer.turns().filter(state=TurnState.TIMEOUT, reason=Reason.SOURCE_DOWN)
+    waiting = viewer.turns().filter(CUT_OFF)
     waiting = waiting.exclude(
         pk__in=Incident.objects.filter(UNRESOLVED, kind=IncidentKind.TURN_TIMEOUT, turn__isnull=False).values("turn")
     )
@@ -140,7 +140,8 @@ def causes(viewer: Viewer, tallied: Sequence[dict[str, Any]], listed: Sequence[I
     for tally in tallied:
         if not (own := [incident for incident in first if incident.cause == tally["cause"]]):
             continue  # it was resolved just now
-        lead, shown = leading(own), [incident for incident in listed if incident.cause == tally["cause"]]
+        lead = min(own, key=lambda incident: (urgency(incident.kind), incident.pk))
+        shown = [incident for incident in listed if incident.cause == tally["cause"]]
         members, unlisted_turns = [of_incidents[each.pk] for each in shown if each.pk in of_incidents], 0
         if lead.kind == IncidentKind.SOURCE_DOWN:
             members += of_sources[lead.source_id]
@@ -149,7 +150,7 @@ def causes(viewer: Viewer, tallied: Sequence[dict[str, Any]], listed: Sequence[I
             Cause(
                 lead=lead,
                 newest=tally["newest"],
-                since=tally["since"],
+                since=lead.opened_at if lead.kind in ROOT_CAUSES else tally["since"],
                 total=tally["total"],
                 is_acknowledged=bool(tally["acknowledged"]),
                 can_retry=tally["retriable"] > 0,

@@ -146,6 +146,16 @@ def test_the_jobs_that_a_dead_source_misses_add_no_alerts(world):
     assert phone.titles() == ["gateway is down"]
 
 
+def test_a_source_is_down_since_it_fell_silent_and_not_since_a_turn_stalled(world):
+    phone = phone_for(world, kinds=["source.down", "turn.timeout"])
+    world.ask(stall_seconds=1)
+    world.wait(300)
+    world.send(BEAT)
+    world.wait(7)
+    (down,) = world.get("/incidents", kind="source.down")["results"]
+    assert phone.received[-1]["message"].startswith(f"Since {down['opened_at'][11:16]} UTC")
+
+
 def test_a_loop_is_told_though_the_slowness_before_it_was_acknowledged(world):
     phone, turn = phone_for(world), world.ask(timeout_seconds=2, loop_calls=2)
     world.wait(3)
@@ -197,6 +207,17 @@ def test_an_alert_that_waits_does_not_quote_someone_who_was_forgotten(world):
     lose_answer(world, fields={"sender": "7"})
     world.wait(4)
     forgetting.forget(forgetting.Person("discord", "7"))
+    phone.status = 200
+    world.wait(6)
+    assert len(phone.received) == 1 and "private matter" not in str(phone.received)
+
+
+def test_an_alert_that_waits_does_not_quote_once_its_target_may_not(world):
+    phone = phone_for(world, quotes="all")
+    phone.status = 503
+    lose_answer(world)
+    world.wait(4)
+    world.configure(phone.path, quotes="none")
     phone.status = 200
     world.wait(6)
     assert len(phone.received) == 1 and "private matter" not in str(phone.received)

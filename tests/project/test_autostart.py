@@ -164,6 +164,13 @@ def test_the_monitor_is_pinged_each_minute_while_all_is_well(world, settings, mo
     assert monitor.pings == 4
 
 
+def test_a_monitors_host_that_is_no_name_is_logged(world, settings, caplog):
+    settings.HEARTBEAT_URL = "http://localhost..invalid/a-private-key"
+    world.wait(1)
+    tasks.ping_monitor()
+    assert "cannot be fetched" in caplog.text and "a-private-key" not in caplog.text
+
+
 def test_a_real_process_pings_at_start_up(tmp_path, discord, model):
     monitor = Monitor()
     product = Product(tmp_path, discord, model, {"OPENCLAW_WEB_HEARTBEAT_URL": monitor.url})

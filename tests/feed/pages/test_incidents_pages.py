@@ -67,6 +67,14 @@ def test_a_dead_source_lists_its_turns_and_can_be_retired_unless_it_is_back(worl
     assert [world.admin.post(f"/sources/{name}/retire").status_code for name in ("gateway", "other")] == [204, 404]
 
 
+def test_a_dead_sources_entry_begins_with_its_death_and_not_with_an_earlier_stall(world, boss):
+    world.ask(stall_seconds=1)
+    world.wait(300)
+    world.send({"type": "heartbeat", "every": 1})
+    world.wait(4)
+    assert f"Began {Incident.objects.get(kind='source.down').opened_at:%H:%M}" in boss.read("/incidents")
+
+
 def test_the_jobs_under_a_dead_source_are_named(world, boss):
     jobs = [{"type": "job.scheduled", "job": name, "name": name, "every": 10, "grace": 1} for name in ("Mail", "Sync")]
     world.send({"type": "heartbeat", "every": 1}, *jobs)
