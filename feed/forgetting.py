@@ -2,6 +2,7 @@
 
 A finished turn that was theirs alone is deleted. One that they shared keeps the other people's requests. One that is
 still running is blanked at once, goes on so that its answer is delivered, and is erased again when it has ended.
+Their direct chat goes too, with the messages that were sent there unasked, once nothing is under way in it.
 """
 
 import re
@@ -13,17 +14,18 @@ from typing import NamedTuple
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
 from feed.alerts import planning
-from feed.models import Bulletin, PendingErasure, WebhookCall
-from lifecycle import clock, db, storage
+from feed.models import Bulletin, PendingChatErasure, PendingErasure, WebhookCall
+from lifecycle import clock, db, retention, storage
 from lifecycle.core.delivery import SETTLED
 from lifecycle.core.events import DIRECT
 from lifecycle.core.states import OPEN, DeliveryKind, SubAgentState
 from lifecycle.core.text import count
 from lifecycle.ledger import erasing, writing
 from lifecycle.ledger.erasing import ERASED
-from lifecycle.models import Activity, Channel, DailyUsage, Delivery, Incident, Message, Source, SubAgent, Turn
+from lifecycle.models import Activity, Channel, DailyUsage, Delivery, Event, Incident, Message, Source, SubAgent, Turn
 from lifecycle.sources.openclaw import forgetting as openclaw
 from narration.models import Draft, Narration, PendingMention
+from narration.platforms import rate_limits
 
 NO_PLATFORM = "none"  # for requests that came with no chat
 TURNS_AT_ONCE = 50
@@ -36,6 +38,10 @@ _IS_UNFINISHED = (
     | Exists(Draft.objects.filter(turn=OuterRef("pk"), due_at__isnull=False))
     | Exists(Delivery.objects.filter(turn=OuterRef("pk")).exclude(phase__in=SETTLED))
     | Exists(SubAgent.objects.filter(turn=OuterRef("pk"), state=SubAgentState.RUNNING))
+)
+_SAME_CHAT = Q(platform=OuterRef("platform"), channel=OuterRef("channel"))
+_CHAT_IS_BUSY = Exists(Delivery.objects.filter(_SAME_CHAT).exclude(phase__in=SETTLED)) | Exists(
+    Turn.objects.filter(_SAME_CHAT, _IS_UNFINISHED)
 )
 
 
@@ -65,92 +71,109 @@ class Person(NamedTuple):
 
 class Forgotten(NamedTuple):
     requests: int
-    running: int  # turns
+    running_turns: int
 
     def describe(self) -> str:
         erased = f"Erased {count(self.requests, 'request')}."
-        if not self.running:
+        if not self.running_turns:
             return erased
-        running = f"{count(self.running, 'turn')} {'is' if self.running == 1 else 'are'} still running"
+        running = f"{count(self.running_turns, 'turn')} {'is' if self.running_turns == 1 else 'are'} still running"
         return f"{erased} {running}, and the service will erase the rest at the end."
 
 
 def forget(person: Person) -> Forgotten:
-    """If this is cut short, `finish_pending` erases the turns that it has marked."""
+    """Erase all that can be erased now. `finish_pending` does the rest, also if this is cut short."""
     with storage.overwriting_deleted_rows():
         requests = person.requests().count()
-        _mark(person)
-        _erase(PendingErasure.objects.all())
-    return Forgotten(requests, PendingErasure.objects.filter(turn__state__in=OPEN).count())
+        marked = _mark(person)
+        _erase(PendingErasure.objects.all(), PendingChatErasure.objects.all())
+    running = PendingErasure.objects.filter(turn__state__in=OPEN).values_list("turn", flat=True)
+    return Forgotten(requests, len(marked.intersection(running)))
 
 
 def finish_pending() -> None:
-    """Erase the turns that have ended since their asker was forgotten."""
-    ended = PendingErasure.objects.exclude(Exists(Turn.objects.filter(_IS_UNFINISHED, pk=OuterRef("turn"))))
-    if ended.exists():
+    """Erase the turns and direct chats whose work has ended since their person was forgotten."""
+    turns = PendingErasure.objects.exclude(Exists(Turn.objects.filter(_IS_UNFINISHED, pk=OuterRef("turn"))))
+    chats = PendingChatErasure.objects.exclude(_CHAT_IS_BUSY)
+    if turns.exists() or chats.exists():
         with storage.overwriting_deleted_rows():
-            _erase(ended)
+            _erase(turns, chats)
 
 
-def _mark(person: Person) -> None:
-    """Mark their turns for erasing, and erase what names them outside any turn."""
-    direct_chats = _direct_chats(person)
+def _mark(person: Person) -> set[int]:
+    """Mark their turns and direct chats for erasing, and erase what names them elsewhere. Return the turns' ids."""
+    platform, sender = person
+    direct_chats, marked = _direct_chats(person), set()
+    with db.transaction():
+        for channel in direct_chats:
+            PendingChatErasure.objects.create(platform=platform, channel=channel, forgotten_at=clock.now())
+    unsigned = Message.objects.filter(sender="", turn__platform=platform, turn__channel__in=direct_chats)
     for source_id in Source.objects.values_list("pk", flat=True):
         with writing(source_id, clock.now()):
-            _mark_turns(person.requests().filter(turn__source=source_id), person)
-            openclaw.forget_sender(source_id, *person)
-            DailyUsage.objects.filter(source=source_id, platform=person.platform, sender=person.sender).update(
-                sender=""
-            )
-            unasked = Q(turn=None) | Q(proactive=True)
-            here = {"source": source_id, "platform": person.platform, "channel__in": direct_chats}
-            Delivery.objects.filter(unasked, phase__in=SETTLED, **here).delete()
+            marked |= _mark_turns(unsigned.filter(turn__source=source_id), "")
+            marked |= _mark_turns(person.requests().filter(turn__source=source_id), sender)
+            openclaw.forget_sender(source_id, platform, sender)
+            DailyUsage.objects.filter(source=source_id, platform=platform, sender=sender).update(sender="")
+            # Nothing reads this data, and it does not say which chat it was for, so all of it goes.
+            Event.objects.filter(source=source_id, turn=None, type__startswith="reply").exclude(data={}).update(data={})
     with writing(None, clock.now()):
-        PendingMention.objects.filter(platform=person.platform, sender=person.sender).delete()
-        told_offline = {"source": None, "kind": DeliveryKind.NOTICE, "key__endswith": f" {person.sender}"}
-        Delivery.objects.filter(platform=person.platform, **told_offline).delete()
-        Channel.objects.filter(platform=person.platform, key__in=direct_chats).update(name="")
+        PendingMention.objects.filter(platform=platform, sender=sender).delete()
+        offline_notices = Delivery.objects.filter(source=None, kind=DeliveryKind.NOTICE, key__endswith=f" {sender}")
+        offline_notices.filter(platform=platform).delete()
+    return marked
 
 
 def _direct_chats(person: Person) -> set[str]:
-    """The chats that only this person has written in."""
-    theirs = set(person.requests().filter(turn__direct=True).values_list("turn__channel", flat=True))
-    others = Turn.objects.filter(platform=person.platform, channel__in=theirs).exclude(sender__in=(person.sender, ""))
-    return {DIRECT + person.sender, *theirs} - set(others.values_list("channel", flat=True))
+    """The ids of the person's direct chats, unless someone else has written there."""
+    platform, sender = person
+    theirs = {DIRECT + sender, *person.requests().filter(turn__direct=True).values_list("turn__channel", flat=True)}
+    if Channel.objects.filter(platform=platform, key=sender, direct=True).exists():  # as on Telegram
+        theirs.add(sender)
+    others = Turn.objects.filter(platform=platform, channel__in=theirs).exclude(sender__in=(sender, ""))
+    return theirs - set(others.values_list("channel", flat=True))
 
 
-def _mark_turns(requests: QuerySet[Message], person: Person) -> None:
-    """Blank their requests, and note each turn for erasing."""
+def _mark_turns(requests: QuerySet[Message], sender: str) -> set[int]:
+    """Blank one sender's requests, and mark their turns for erasing. Return the turns' ids."""
     joined = requests.values_list("turn", "turn__sender").annotate(Min("heard_at"))
-    pending = [PendingErasure(turn_id=pk, since=None if asker == person.sender else at) for pk, asker, at in joined]
-    PendingErasure.objects.filter(turn__in=requests.values("turn")).update(since=None)  # marked for someone else too
+    pending = [PendingErasure(turn_id=pk, since=None if asker == sender else at) for pk, asker, at in joined]
+    # A turn that is already marked for someone else loses all its replies.
+    PendingErasure.objects.filter(turn__in=requests.values("turn")).update(since=None)
     PendingErasure.objects.bulk_create(pending, ignore_conflicts=True)
     requests.update(text=ERASED, sender="", sender_name="")
+    return {row.turn_id for row in pending}
 
 
-def _erase(pending: QuerySet[PendingErasure]) -> None:
-    by_source: dict[int, dict[int, datetime | None]] = defaultdict(dict)
-    for source_id, turn_id, since in pending.values_list("turn__source", "turn", "since"):
-        by_source[source_id][turn_id] = since
-    # Copies are made from the feed, so it is blanked before they are deleted.
-    for source_id, ids in _in_batches(by_source):
+def _erase(turns: QuerySet[PendingErasure], chats: QuerySet[PendingChatErasure]) -> None:
+    """Posts, webhook calls and alerts are copies, so each is deleted only after what it was made from is blank."""
+    direct_chats = list(chats.annotate(is_busy=_CHAT_IS_BUSY))  # first, so that all of an idle chat's turns are taken
+    batches = list(_in_batches(turns))
+    for source_id, since in batches:
         with writing(source_id, clock.now()):
-            Activity.objects.filter(turn__in=ids).update(detail="")
-            Incident.objects.filter(turn__in=ids).update(detail="", advice="")
-            WebhookCall.objects.filter(item__in=Activity.objects.filter(turn__in=ids).values("pk")).delete()
-    _delete_posts({turn_id for turns in by_source.values() for turn_id in turns})
-    if by_source:
-        planning.unquote_unsent()
-    for source_id, ids in _in_batches(by_source):
-        _erase_turns(source_id, {turn_id: by_source[source_id][turn_id] for turn_id in ids})
+            Activity.objects.filter(turn__in=since).update(detail="")
+            Incident.objects.filter(turn__in=since).update(detail="", advice="")
+            _delete_webhook_calls(Activity.objects.filter(turn__in=since))
+    _delete_posts({turn_id for _, since in batches for turn_id in since})
+    for source_id, since in batches:
+        _erase_turns(source_id, since)
+    for chat in direct_chats:
+        _erase_unasked_messages(chat)
+        _erase_chat(chat, keep_id=chat.is_busy)
+    planning.unquote_unsent()
 
 
-def _in_batches(by_source: dict[int, dict[int, datetime | None]]) -> Iterator[tuple[int, list[int]]]:
-    """Each batch is a transaction of its own, so that events are not held up."""
+def _in_batches(pending: QuerySet[PendingErasure]) -> Iterator[tuple[int, dict[int, datetime | None]]]:
+    """A source's id, and `since` for a few of its turns. Short transactions do not hold up its events."""
+    by_source = defaultdict(list)
+    for source_id, turn_id, since in pending.values_list("turn__source", "turn", "since"):
+        by_source[source_id].append((turn_id, since))
     for source_id, turns in by_source.items():
-        ids = list(turns)
-        for start in range(0, len(ids), TURNS_AT_ONCE):
-            yield source_id, ids[start : start + TURNS_AT_ONCE]
+        for start in range(0, len(turns), TURNS_AT_ONCE):
+            yield source_id, dict(turns[start : start + TURNS_AT_ONCE])
+
+
+def _delete_webhook_calls(items: QuerySet[Activity]) -> None:
+    WebhookCall.objects.filter(item__in=items.values("pk")).delete()
 
 
 def _delete_posts(turn_ids: set[int]) -> None:
@@ -170,7 +193,7 @@ def _erase_turns(source_id: int, since: dict[int, datetime | None]) -> None:
         openclaw.forget_turns(source_id, list(turns.values_list("key", flat=True)))
         finished = set(turns.exclude(_IS_UNFINISHED).values_list("pk", flat=True))
         others = Message.objects.filter(turn__in=since).exclude(text=ERASED, sender="")
-        erasing.delete_turns(list(finished - set(others.values_list("turn", flat=True))))
+        erasing.delete_turns(ledger, list(finished - set(others.values_list("turn", flat=True))))
         PendingErasure.objects.filter(turn__in=finished).delete()
         for turn_id in turns.values_list("pk", flat=True):
             erasing.blank_turn(ledger, turn_id, since[turn_id])
@@ -185,3 +208,29 @@ def _blank_drafts(turn_ids: list[int]) -> None:
             draft.chat_state.text = draft.chat_state.gist = ""
             draft.store_chat_state()
             draft.save(update_fields=["chat_state_json"])
+
+
+def _erase_unasked_messages(chat: PendingChatErasure) -> None:
+    here = Delivery.objects.filter(platform=chat.platform, channel=chat.channel, created_at__lte=chat.forgotten_at)
+    unasked = here.filter(Q(turn=None) | Q(proactive=True), phase__in=SETTLED)
+    for source_id in set(unasked.values_list("source", flat=True)):
+        with writing(source_id, clock.now()):
+            _delete_webhook_calls(Activity.objects.filter(delivery__in=unasked.filter(source=source_id)))
+            unasked.filter(source=source_id).delete()
+
+
+def _erase_chat(chat: PendingChatErasure, *, keep_id: bool) -> None:
+    """Erase a direct chat's name and its id. The id stays in any settings or grants that an admin gave it."""
+    channel = Channel.objects.filter(platform=chat.platform, key=chat.channel)
+    with db.transaction("settings"):
+        channel.update(name="", name_is_typed=False)
+    if keep_id:
+        return
+    rate_limits.forget_chat(chat.channel)
+    usage = DailyUsage.objects.filter(platform=chat.platform, channel=chat.channel)
+    for source_id in set(usage.values_list("source", flat=True)):
+        with writing(source_id, clock.now()):
+            usage.filter(source=source_id).update(channel="")
+    with db.transaction("settings"):
+        retention.unused_chats(channel).delete()
+        chat.delete()

@@ -163,3 +163,14 @@ class PendingErasure(models.Model):
 
     def __str__(self) -> str:
         return f"Erasure of turn {self.pk}"
+
+
+class PendingChatErasure(models.Model):
+    """A forgotten person's direct chat. Its id is erased once the work that was under way there has ended."""
+
+    platform = models.CharField(max_length=40)
+    channel = models.CharField(max_length=255)
+    forgotten_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Erasure of a chat on {self.platform}"

@@ -60,16 +60,21 @@ def prune_some(now: datetime, keep: timedelta) -> int:
     return _delete_unused_chats()
 
 
+def unused_chats(chats: QuerySet[Channel]) -> QuerySet[Channel]:
+    """Those that have no turns or messages, and that no admin has named, set up or granted."""
+    unused = chats.filter(overrides={}, name_is_typed=False).exclude(key="")
+    for model in (Turn, Delivery):
+        unused = unused.exclude(Exists(model.objects.filter(platform=OuterRef("platform"), channel=OuterRef("key"))))
+    for relation in Channel._meta.related_objects:
+        unused = unused.filter(**{relation.name: None})
+    return unused
+
+
 def _delete_unused_chats() -> int:
     """A thread's name often quotes its first message, and a direct chat's names a person. A channel is kept."""
     named_but_unplaced = Q(parent=None) & ~Q(name="")
     chats = Channel.objects.filter(Q(parent__gt="") | Q(direct=True) | named_but_unplaced)
-    unused = chats.filter(overrides={}, name_is_typed=False, due_at=None).exclude(key="")
-    for model in (Turn, Delivery):
-        unused = unused.exclude(Exists(model.objects.filter(platform=OuterRef("platform"), channel=OuterRef("key"))))
-    unused = unused.exclude(key__in=DailyUsage.objects.values("channel"))
-    for relation in Channel._meta.related_objects:  # such as grants
-        unused = unused.filter(**{relation.name: None})
+    unused = unused_chats(chats.filter(due_at=None)).exclude(key__in=DailyUsage.objects.values("channel"))
     if ids := list(unused.values_list("pk", flat=True)[:ROWS_AT_ONCE]):
         with db.transaction():
             unused.filter(pk__in=ids).delete()

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from lifecycle.core.delivery import SETTLED
 from lifecycle.core.text import clip
+from lifecycle.ledger import tombstones
 from lifecycle.ledger.intake import REQUEST_KEPT
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText, Event, SearchEntry, Turn
@@ -14,13 +15,14 @@ ERASED = "(erased)"
 _KEPT = frozenset({"call", "name", "subagent", "parent", "ok", "denied", "on", "outcome", "kind", "after", "silent"})
 
 
-def delete_turns(ids: list[int]) -> None:
+def delete_turns(ledger: Ledger, ids: list[int]) -> None:
+    tombstones.leave(ledger, ids)
     Delivery.objects.filter(turn__in=ids).delete()  # these would outlive their turns
     Turn.objects.filter(pk__in=ids).delete()
 
 
 def blank_turn(ledger: Ledger, turn_id: int, since: datetime | None) -> None:
-    """Keep a turn's shape and its requests, and erase the rest of its text.
+    """Erase all of a turn's text but its requests. Its steps, states and times stay.
 
     Replies from before `since` stay. So does one that is still being sent, since it is still owed.
     """

@@ -10,7 +10,7 @@ from lifecycle.core import events, folding, loops, tools
 from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.states import ActivityKind
 from lifecycle.core.text import clip, is_silence
-from lifecycle.ledger import health, jobs, names, replies, run_steps, subagents, usage
+from lifecycle.ledger import health, jobs, names, replies, run_steps, subagents, tombstones, usage
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.ledger.turn_keys import TurnKeys, without_words
 from lifecycle.models import Event, Message, Token, Turn
@@ -33,8 +33,11 @@ class Intake:
         self._meter = usage.Meter(ledger)
 
     def record(self, batch: Sequence[events.Event]) -> Tally:
-        ledger, fresh = self._ledger, self._without_repeats(batch)
-        duplicates, keys = len(batch) - len(fresh), TurnKeys(ledger, fresh)
+        ledger, (fresh, erased) = self._ledger, self._without_repeats(batch)
+        keys = TurnKeys(ledger, fresh)
+        if erased:
+            fresh = tombstones.without_erased(fresh, erased, keys)
+        duplicates = len(batch) - len(fresh)
         if self._reach.token.is_limited:
             fresh = self._within_reach(batch, fresh)
         if not all(map(_says_offline, batch)):
@@ -48,13 +51,14 @@ class Intake:
         self._meter.save()
         return Tally(len(fresh), duplicates)
 
-    def _without_repeats(self, batch: Sequence[events.Event]) -> list[events.Event]:
-        fresh: dict[str, events.Event] = {}
+    def _without_repeats(self, batch: Sequence[events.Event]) -> tuple[list[events.Event], set[str]]:
+        """The events that are new, and the tombstones that concern the batch."""
+        unique: dict[str, events.Event] = {}
         for event in batch:
-            fresh.setdefault(event.id, event)
-        for (key,) in sql.fetch_values(Event, ("key",), source_id=self._ledger.source_id, key=list(fresh)):
-            del fresh[key]
-        return list(fresh.values())
+            unique.setdefault(event.id, event)
+        wanted = [*unique, *tombstones.keys_for(batch)]
+        stored = {key for (key,) in sql.fetch_values(Event, ("key",), source_id=self._ledger.source_id, key=wanted)}
+        return [event for event in unique.values() if event.id not in stored], stored - unique.keys()
 
     def _within_reach(self, batch: Sequence[events.Event], fresh: list[events.Event]) -> list[events.Event]:
         """An event must keep to the token's chats both in the chat that it names and in the turn that it names."""
@@ -67,7 +71,8 @@ class Intake:
             if not (self._reach.covers(chat) and self._reach.covers(homes.get(key))):
                 if self._skip_barred:
                     continue
-                raise BarredError(f"events[{batch.index(event)}].chat: this token may not use that account or channel.")
+                index = [each.id for each in batch].index(event.id)
+                raise BarredError(f"events[{index}].chat: this token may not use that account or channel.")
             if isinstance(event, events.MessageReceived):
                 homes.setdefault(key, chat)
             elif self._skip_barred and key and key not in homes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from django.db.models import F, Max
+from django.db.models import F, Max, Q
 
 from lifecycle import db, sql
 from lifecycle.core.events import Chat
@@ -135,6 +135,12 @@ def prune(now: datetime) -> None:
     """Delete the rows of bots and chats that have been idle for so long that they limit nothing."""
     with db.transaction(LOCK):
         RateLimit.objects.filter(updated_at__lt=now - KEEP_ROWS).delete()
+
+
+def forget_chat(channel: str) -> None:
+    """Delete the rows whose keys hold this chat's id."""
+    with db.transaction(LOCK):
+        RateLimit.objects.filter(Q(key__endswith=f" {channel}") | Q(key__contains=f" {channel}:")).delete()
 
 
 def _keys(bot: Platform, chat: Chat, calls: Iterable[Call]) -> list[str]:

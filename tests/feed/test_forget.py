@@ -8,16 +8,21 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from feed.alerts.models import Alert
 from feed.models import PendingErasure, Webhook, WebhookCall
-from lifecycle.models import Channel, Delivery, TranslatorState, Turn
+from lifecycle.models import Channel, DailyUsage, Delivery, Incident, TranslatorState, Turn
 from tests.feed.people import Person
-from tests.feed.test_search import found
+from tests.feed.test_alerts import phone_for
+from tests.feed.test_search import asked, found
 from tests.openclaw.playback import Playback
 from tests.openclaw.test_translate import received
 from tests.rig.agent import key
+from tests.rig.discord import DIRECT, Fault
 
 HER = {"sender": "7007007", "sender_name": "Wombat Example"}
 HIM = {"sender": "8", "sender_name": "Bob"}
+HER_CHAT = {"platform": "discord", "channel": "user:7007007", "direct": True, "name": "Wombat"}
+USED = {"type": "usage", "model": "m", "input_tokens": 1, "output_tokens": 1, "cost": 2}
 TRACES = re.compile(rb"quokka.{0,12}|wombat|7007007", re.IGNORECASE | re.DOTALL)
 
 
@@ -101,12 +106,80 @@ def test_a_running_turn_is_still_answered_and_then_erased(world, traces):
     assert traces() == [] and not Turn.objects.exists() and not PendingErasure.objects.exists()
 
 
-def test_what_was_sent_unasked_to_their_direct_chat_goes_too(world, traces):
-    chat = {"platform": "irc", "channel": "d1", "direct": True, "name": "Wombat"}
-    world.send({"type": "message.received", "turn": "t", "text": "Hello", "chat": chat, **HER})
-    world.send({"type": "reply", "chat": chat, "text": "quokka-reminder"})
-    forget("irc", HER["sender"], "--yes")
+def answer(turn):
+    return {"type": "reply", "turn": turn, "text": "quokka-reply"}, {
+        "type": "turn.finished",
+        "turn": turn,
+        "outcome": "ok",
+    }
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_their_direct_chat_goes_with_its_id_and_all_that_was_sent_there(world, traces, is_running):
+    world.send(asked("quokka-request", "t", chat=HER_CHAT, **HER), USED | {"turn": "t"})
+    world.send(asked("quokka-wake-up", "no sender", chat=HER_CHAT), *answer("no sender"))
+    world.send({"type": "reply", "chat": HER_CHAT, "text": "quokka-reminder", "conversation": "direct:7007007"})
+    if is_running:
+        forget()
+    world.send(USED | {"turn": "t"}, *answer("t"))
+    world.wait(90)
+    if not is_running:
+        forget()
     assert traces() == []
+    assert sum(DailyUsage.objects.values_list("cost", flat=True)) == 4
+
+
+def test_a_direct_chat_keeps_the_settings_that_an_admin_gave_it(world):
+    world.configure(f"/settings/discord/{HER_CHAT['channel']}", progress=False)
+    world.send(asked("Hello", "t", chat=HER_CHAT, **HER), *answer("t"))
+    world.wait(5)
+    forget()
+    kept = Channel.objects.get(key=HER_CHAT["channel"])
+    assert (kept.name, kept.overrides) == ("", {"progress": False})
+
+
+def test_a_lost_message_to_someone_who_never_wrote_goes_with_its_unsent_alert(world, traces, monkeypatch):
+    monkeypatch.setattr("feed.webhooks.caller.caller.run", lambda: None)
+    Webhook.objects.create(url="http://127.0.0.1:1/calls", private_text=True)
+    phone_for(world, quotes="all").status = 503
+    chat = HER_CHAT | {"platform": "telegram", "channel": HER["sender"]}
+    world.send({"type": "reply.reported", "chat": chat, "text": "quokka-news", "outcome": "failed", "error": "quokka"})
+    world.wait(10)
+    assert Alert.objects.filter(body__contains="Wombat") and WebhookCall.objects.filter(body__contains="quokka")
+    forget("telegram", HER["sender"], "--yes")
+    assert traces() == []
+
+
+def test_an_unasked_message_that_is_being_retried_arrives_and_is_then_erased(world, traces):
+    world.discord.faults.append(Fault(DIRECT, 500, times=1e9))
+    world.send({"type": "reply", "chat": HER_CHAT, "text": (text := f"quokka-{key()}")})
+    forget()
+    assert text not in world.discord.shown(DIRECT)
+    world.discord.faults.clear()
+    world.wait(90)
+    assert text in world.discord.shown(DIRECT) and traces() == []
+
+
+def test_resent_and_late_events_bring_nothing_back(world, traces):
+    chat = {"platform": "discord", "channel": world.channel(receipt=False)}
+    reply, end = answer("t")
+    batch = [
+        asked("quokka-request", "t", chat=chat, id="1", **HER),
+        reply | {"id": "2", "chat": chat},
+        end | {"id": "3"},
+    ]
+    world.send(*batch)
+    world.wait(5)
+    forget()
+    assert world.send(*batch) == {"accepted": 0, "duplicates": 3}
+    world.send({"type": "subagent.finished", "turn": "t", "subagent": "s", "ok": True, "summary": "quokka-late"})
+    world.wait(200)
+    assert traces() == [] and not Turn.objects.exists() and not Incident.objects.exists()
+
+    world.send({"type": "reply", "turn": "t", "chat": chat, "text": "A follow-up"})
+    world.send(asked("A new request", "t", chat=chat, **HER))
+    world.send({"type": "reply", "turn": "t", "text": "A new answer"})
+    assert world.discord.shown(chat["channel"]) == ["quokka-reply", "A follow-up", "A new answer"]
 
 
 def test_a_message_that_the_translator_still_holds_goes_too(world, traces):
