@@ -133,14 +133,22 @@ def test_the_bot_becomes_an_account_of_its_own_until_disconnect(home):
     assert list(diagnose()) == []
 
 
-def test_a_variable_that_would_override_the_config_is_switched_off_too(home):
+@pytest.mark.parametrize("newline", [b"\r\n", b"\r"])
+def test_a_variable_that_would_override_the_config_is_switched_off_too(home, newline):
     text = b'\xef\xbb\xbfDISCORD_BOT_TOKEN=abc\r\n# caf\xe9\r\nexport DISCORD_REACTIONS = "True"  # mine\r\n'
+    text = text.replace(b"\r\n", newline)
     home.env_file.write_bytes(text)
     connect()
     assert home.env_file.read_bytes() == text.replace(b"True", b"false")
     assert environment.get("DISCORD_BOT_TOKEN_HERMES") == "abc"
     run("disconnect", "--yes")
     assert home.env_file.read_bytes() == text
+
+
+def test_variables_in_utf_16_are_not_taken_for_none(home):
+    home.env_file.write_text("DISCORD_BOT_TOKEN=abc\n", encoding="utf-16")
+    with pytest.raises(CommandError, match=r"\.env is not UTF-8"):
+        connect()
 
 
 def test_a_token_for_another_telegram_server_is_not_taken(home):

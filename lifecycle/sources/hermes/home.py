@@ -59,11 +59,13 @@ class Home:
 
     def variables(self) -> dict[str, str]:
         text = _text_of(self.env_file, errors="surrogateescape").removeprefix("\ufeff")
+        if "\0" in text:
+            raise ConnectError(f"{self.env_file} is not UTF-8 text. Save it as UTF-8.")
         return {name: value.strip() for name, value in dotenv_values(stream=StringIO(text)).items() if value}
 
     def set_variable(self, name: str, value: str) -> None:
         """Change the value of a one-word variable that `.env` already has, and no other byte."""
-        line = re.compile(rf"^(\ufeff?[ \t]*(?:export[ \t]+)?{name}[ \t]*=[ \t]*['\"]?)[^\s'\"]*", re.MULTILINE)
+        line = re.compile(rf"((?:^|\r)\ufeff?[ \t]*(?:export[ \t]+)?{name}[ \t]*=[ \t]*['\"]?)[^\s'\"]*", re.MULTILINE)
         text = line.sub(lambda found: found[1] + value, _text_of(self.env_file, errors="surrogateescape"))
         replace_file(self.env_file, text.encode(errors="surrogateescape"), self.env_file.stat().st_mode)
 
