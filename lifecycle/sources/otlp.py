@@ -124,7 +124,7 @@ def _read(span: trace_pb2.Span, attribute: spans.Attribute, span_id: str, parent
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> spans.Attribute:
-    """A value is decoded only when it is asked for, so a prompt never is."""
+    """Return a function that decodes one attribute by its name. Nothing asks it for a prompt."""
     by_name = {pair.key: pair for pair in pairs}
     return lambda name: _value(by_name[name].value) if name in by_name else None
 

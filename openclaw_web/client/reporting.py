@@ -112,7 +112,7 @@ class Client:
         """Send the backlog, so that the answer is up to date, and then ask. Each may take `seconds`."""
         if not self._outbox.flush_unless_failing(seconds):
             return {}
-        status, text = 0, "its query or its answer made no sense"
+        status, text = 0, "the query or the answer was not valid"
         with contextlib.suppress(Exception):
             given = urlencode({name: value for name, value in query.items() if value})
             status, text = self._service.request(f"/{path}?{given}", None, seconds)

@@ -24,5 +24,5 @@ class Service:
                 return response.status, response.read().decode(errors="replace")
         except OSError as error:
             return 0, str(error)
-        except Exception as error:  # its own words might quote the token
+        except Exception as error:  # its message might quote the token
             return 0, f"{type(error).__name__}. Check the URL, with its http://, and the token."

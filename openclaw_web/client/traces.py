@@ -39,7 +39,7 @@ class Trace:
     error: str = ""
     agent: str = ""
     conversation: str = ""
-    is_asked: bool = False
+    is_asked: bool = False  # whether its `message.received` was reported
     reports: int = 0  # numbers the starts and finishes, since a later span can correct either
 
     def report_work(self, readings: Sequence[Reading]) -> list[Event]:
@@ -162,7 +162,7 @@ class Trace:
             yield self._event("turn.started", self._next_report(), self.started, **names, **reports)
 
     def _finish(self, outermost: list[tuple[Span, Span]], own: list[Span]) -> Iterator[Event]:
-        """The last run decides the outcome, so that one that was tried again counts as it finally went."""
+        """Finish the turn with the outcome of its last run, so that a retry that succeeds outweighs a failure."""
         last, root = max(outermost, key=lambda pair: pair[0].end or 0)
         end = max(last.end or 0, root.end or 0, self.started or 0)
         # A workflow's span can be OK although the agent that ran last in it failed.
@@ -180,7 +180,7 @@ class Trace:
         return f"{self.started} {self.reports}"
 
     def _ancestors(self, span: Span) -> Iterator[Span]:
-        """Those that are known, nearest first."""
+        """Yield the span's known ancestors, nearest first."""
         for _ in range(DEEPEST_NESTING):
             if span.parent not in self.spans:
                 return
@@ -188,7 +188,7 @@ class Trace:
             yield span
 
     def _is_subagent(self, span: Span) -> bool:
-        """An agent is one if a tool called it, or another agent did. Some libraries give one agent two spans."""
+        """Whether a tool, or an agent of another name, called this agent. Some libraries give one agent two spans."""
         if span.kind != Kind.AGENT:
             return False
         for above in self._ancestors(span):

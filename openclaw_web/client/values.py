@@ -43,7 +43,7 @@ def pieces_of(value: object) -> list[str]:
 
 
 def outline_of(args: object) -> dict[str, str] | None:
-    """The service reads only the words at the top level, so nothing large, cyclic or unserialisable need travel."""
+    """Return the top-level strings of a tool's arguments, which are all that the service reads."""
     with contextlib.suppress(Exception):
         if isinstance(args := json.loads(args) if isinstance(args, str) else args, Mapping):
             return {str(name): words for name, value in itertools.islice(args.items(), 50) if (words := _words(value))}
@@ -51,7 +51,7 @@ def outline_of(args: object) -> dict[str, str] | None:
 
 
 def fingerprint_of(args: object) -> str | None:
-    """Of all the arguments, since two calls that share an outline need not be the same call."""
+    """Hash all the arguments, since two calls that share an outline need not be the same call."""
     try:
         text = args if isinstance(args, str) else json.dumps(args, sort_keys=True, default=repr)
     except Exception:

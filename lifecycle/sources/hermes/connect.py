@@ -55,7 +55,7 @@ def plan_connect(url: str) -> Plan:
         connection.switches |= found.switches
         connection.variables = {name: environment.stored().get(name) for name in variables} | connection.variables
         with explained(home.path):
-            journal.store(home.path, connection)  # first, so that whatever follows can be undone
+            journal.store(home.path, connection)  # first, so that `disconnect` can undo a partial change
             if token:
                 token.source = Source.objects.get_or_create(name=connection.source)[0]
                 token.save()

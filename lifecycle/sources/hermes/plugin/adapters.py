@@ -17,14 +17,15 @@ from .bridge import Bridge, contained
 from .handling import Handling
 
 UNWATCHED = "This version of Hermes does not let the plugin see its sends on {}, so its answers are marked unconfirmed."
+# The methods that we wrap, with the parameters that each must begin with.
 _NEEDED = {
     "send": ["chat_id", "content"],
     "edit_message": ["chat_id", "message_id", "content"],
     "on_processing_complete": ["event", "outcome"],
     "get_pending_message": ["session_key"],
 }
-# Formatting makes a text longer, so one that is near the limit may be sent in parts.
-_SURELY_ONE_PART = 0.8
+# Formatting makes a text longer, so one above this share of the limit may be sent in parts.
+_ONE_PART_SHARE = 0.8
 # After these errors, the platform may have taken the message.
 _UNCERTAIN = re.compile(r"timed out|timeout|disconnected|reset|ReadError|bad gateway|\b50[0-4]\b", re.IGNORECASE)
 
@@ -116,7 +117,7 @@ def _begin_handling(event: Any) -> Handling | None:
 
 
 def _own_handling() -> Handling | None:
-    """The handling whose own task this is. Tasks that it starts, such as those for notices, share only its context."""
+    """Return the current handling, unless this is a task that it started, such as one that sends a notice."""
     known = handling.current.get()
     with contained():
         return known if known and known.task is asyncio.current_task() else None
@@ -126,7 +127,7 @@ def _own_handling() -> Handling | None:
 class _Watcher:
     def __init__(self, bridge: Bridge, adapter: Any) -> None:
         self._bridge, self._platform = bridge, adapter.platform.value
-        self._one_part = getattr(adapter, "MAX_MESSAGE_LENGTH", 2000) * _SURELY_ONE_PART
+        self._one_part = getattr(adapter, "MAX_MESSAGE_LENGTH", 2000) * _ONE_PART_SHARE
 
     async def receipt_under(self, content: Any) -> str:
         """Return the receipt if this is the answer, and nothing for any other text."""
@@ -137,7 +138,7 @@ class _Watcher:
             if known.answer is None:
                 known.answer = content
                 turn = self._bridge.translator.turn_with_receipt(known.id)
-                if turn and content.count("```") % 2 == 0:
+                if turn and content.count("```") % 2 == 0:  # under an open code fence, it would show as code
                     known.receipt = await asyncio.to_thread(self._bridge.receipt, turn)
             return known.receipt if content == known.answer else ""
         return ""
@@ -155,7 +156,7 @@ class _Watcher:
 
     @contained()
     def edited(self, chat_id: Any, content: str, result: Any, *, is_final: bool) -> None:
-        """A streamed answer ends with a final edit. Earlier ones can succeed with the text cut short."""
+        """Record a streamed answer's final edit as a send. Earlier edits can succeed with the text cut short."""
         if is_final and len(content) < self._one_part:
             self.sent(chat_id, content, result, {})
 

@@ -33,7 +33,7 @@ def contained() -> Iterator[None]:
 
 class HermesClient(Client):
     def receipt(self, turn: str) -> str:
-        """The line to put under a turn's answer. Empty if it has none, or if the service is slow."""
+        """Return the line to put under a turn's answer. Empty if it has none, or if the service is slow."""
         return str(self._get("hermes/receipt", {"turn": turn}, RECEIPT_SECONDS).get("receipt", ""))
 
 
@@ -45,7 +45,7 @@ class Bridge:
         self.translator = Translator(self._send, self._connection["source"])
 
     def start(self) -> bool:
-        """Begin to report. Return whether this call was the one that did."""
+        """Begin to report. Return False if it had already begun."""
         if self._client:
             return False
         url, token, source = (self._connection[name] for name in ("url", "token", "source"))

@@ -14,7 +14,7 @@ from .bridge import FOLDER, Bridge, contained
 
 UNWATCHED = "This version of Hermes does not let the plugin see its scheduler, so cron jobs are not reported."
 POLL_SECONDS = 10
-_REPORTED = FOLDER / "jobs.json"  # so that a job which is removed while the gateway is down is not missed for ever
+_REPORTED = FOLDER / "jobs.json"  # so that a job which is removed while the gateway is down is reported after a restart
 
 
 def watch(bridge: Bridge) -> None:

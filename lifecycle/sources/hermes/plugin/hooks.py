@@ -43,7 +43,7 @@ class Hooks:
             cron.watch(self._bridge)
 
     def pre_gateway_dispatch(self, event: Any, **_: Any) -> None:
-        """This comes before Hermes has authorised the sender, so it reports nothing."""
+        """Notice a message that no watched adapter is handling. The sender is not authorised yet, so no turn opens."""
         self._start()
         known = handling.current.get()
         # `/retry` dispatches a second event from inside the handler.

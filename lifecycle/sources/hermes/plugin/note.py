@@ -18,14 +18,14 @@ def without_repeats(note: str, history: list[dict[str, Any]]) -> str:
     for line in note.split("\n"):
         item = _ITEM.match(line)
         if item and (same := next((earlier for earlier in told if _say_the_same(earlier, item[1])), None)):
-            told.remove(same)  # the same words can be lost twice
+            told.remove(same)  # so that a second failed reply with the same words is still told
         else:
             lines.append(line)
     return "\n".join(lines) if any(map(_ITEM.match, lines)) else ""
 
 
 def _say_the_same(one: str, other: str) -> bool:
-    """A fuller note cuts its quotations shorter, so either may be the other with an ellipsis in it."""
+    """Whether two items differ only in where a quotation is cut. A note with more items cuts them shorter."""
     return any(
         re.fullmatch(".*".join(map(re.escape, short.split('…"'))), full) for short, full in ((one, other), (other, one))
     )

@@ -39,8 +39,8 @@ class Run:
     completed: bool = False
     interrupted: bool = False
     is_watched: bool = True
-    response: str | None = None  # what the gateway made of the answer. It is empty for deliberate silence.
-    reply: dict[str, Any] | None = None  # the send that best shows what became of the response
+    response: str | None = None  # the answer as the gateway will send it, which is empty for deliberate silence
+    reply: dict[str, Any] | None = None  # the response's send, with the best outcome of its attempts
     has_lost_attachment: bool = False
 
     @property
@@ -49,7 +49,7 @@ class Run:
 
     @property
     def has_answered(self) -> bool:
-        """False too if the gateway has put an apology of its own in place of the model's answer."""
+        """Whether the model answered, and the gateway did not replace that answer with an error of its own."""
         if not self.completed or self.answer.strip() in ("", _EMPTY):
             return False
         return not self.response or _is_mostly_in(self.answer, self.response)
@@ -105,6 +105,6 @@ class Run:
 
 
 def _is_mostly_in(text: str, other: str) -> bool:
-    """The gateway adds footers, masks secrets and takes out attachments, so an answer's text changes on its way."""
+    """Whether `other` has most of these words. The gateway adds footers, masks secrets and takes out attachments."""
     words = set(text.split())
     return 2 * len(words & set(other.split())) > len(words)

@@ -43,7 +43,7 @@ class Translator:
         return None
 
     def on_run(self, run: str, session: str, handling: str, request: dict[str, Any], is_watched: bool) -> None:
-        """The agent begins, so Hermes has authorised the sender."""
+        """Open or resume a turn. Hermes has authorised the sender by the time that a run begins."""
         earlier = self._by_handling.get(handling)
         self.on_handled(handling, outcome=None)
         # A run that no new message began still has the id of an earlier one.
@@ -74,7 +74,7 @@ class Translator:
             self._send("usage", **run.owner, subagent=run.subagent, **used)
 
     def on_model_error(self, run: Run, error: str | None) -> None:
-        """Hermes does not say which attempt is its last."""
+        """Report a wait for a retry, since Hermes does not say which attempt is its last."""
         run.error = error or "The call to the model failed."
         self._send_for_turn(run, "waiting", on="retry")
 
@@ -136,7 +136,7 @@ class Translator:
 
     def on_run_end(self, run: Run, completed: bool, interrupted: bool) -> None:
         run.completed, run.interrupted = completed, interrupted
-        if not run.is_watched:  # nothing more will come
+        if not run.is_watched:  # we will see neither its sends nor the handler's end
             self.on_handled(next(key for key, other in self._by_handling.items() if other is run), outcome=None)
 
     def on_response(self, handling: str, text: str | None) -> None:
@@ -148,7 +148,7 @@ class Translator:
             run.add_send(**send)
 
     def on_handled(self, handling: str, outcome: str | None) -> None:
-        """Hermes has sent all that it is going to."""
+        """Report the run's replies and its end, now that Hermes will send nothing more for it."""
         run = self._by_handling.pop(handling, None)
         if not (run and run.turn):
             return
