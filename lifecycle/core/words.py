@@ -15,7 +15,9 @@ MOST_TERMS = 8
 # Postgres indexes at most a megabyte of words from one row.
 WORDS_IN_ENTRY = 2000
 
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u0652]")
+# Combining accents, the vowel marks of Hebrew and Arabic, and the line that stretches an Arabic word.
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670]")
+_STROKES = str.maketrans("łøđħ", "lodh")  # Unicode does not split these into a letter and an accent
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 _APOSTROPHES = "ʹʻʼʽ"  # those that Unicode counts as letters
 _TERM = re.compile(r'["“”„«»「」]([^"“”„«»「」]*)["“”„«»「」]?|([^\s"“”„«»「」]+)')
@@ -66,4 +68,4 @@ def _fold(character: str) -> str:
     if name.startswith(_UNSPACED):
         return f" {character} "
     plain = _ACCENTS.sub("", unicodedata.normalize("NFD", character.upper().casefold()))  # upper makes ı an i
-    return unicodedata.normalize("NFC", plain)
+    return unicodedata.normalize("NFC", plain).translate(_STROKES)
