@@ -5,10 +5,11 @@ is allowed only where the request or a step has the same words.
 """
 
 import re
+import unicodedata
 
 from narration.narrator.prompt import Work
 
-# Starts of words. They cover failure, and success, which is as false when the step has failed.
+# Starts of words. Success is covered too, since a claim of success is false when the step has failed.
 _STEMS = {
     "English": r"""
         fail | error | unable | unsuccess | succe(?:ss|ed) | crash | broke | refus | reject | denied | blocked | stuck
@@ -17,6 +18,7 @@ _STEMS = {
         | invalid | missing | problem | trouble | struggl | difficult | snag | glitch | hiccup | exception
         | went[ ]wrong | in[ ]vain | without[ ]luck | (?:is|was|went|seems)[ ](?:down|offline) | (?:an|some)[ ]issues?\b
         | retr(?:y|ied|ies) | (?:try|trying)[ ]again | g[ai]v(?:e|ing)[ ]up | (?:a|http|status|code|with)[ ][45]\d\d\b
+        | rate[ -]limit | passed | worked | (?:is|are|was|were|been)[ ](?:done|complete|finished) | your[ ]approval
     """,
     "Spanish and Portuguese": r"""
         fall[oóa] | fallid | fracas | falh | erro | n[oã]o?[ ](?:se[ ]|foi[ ])?(?:pud|pue|pod|pôd|poss|consegu) | não\b
@@ -39,9 +41,10 @@ _PARTS = """
     فشل خطأ تعذر نجاح נכשל שגיאה विफल असफल त्रुटि नहीं सफल ล้มเหลว ผิดพลาด ไม่ สำเร็จ ❌ ⚠ ✅
 """
 _OUTCOME = re.compile(rf"\b(?:{'|'.join(_STEMS.values())})|{'|'.join(_PARTS.split())}", re.VERBOSE)
-_WHY = re.compile(r"\b(?:why|if|whether|warum|wieso|pourquoi|por qu[eéê]|perché|waarom|dlaczego|почему|чому)\b")
+_WHETHER = re.compile(r"\b(?:if|whether)\b")
+_WHY = re.compile(r"\b(?:why|warum|wieso|pourquoi|por qu[eéê]|perché|waarom|dlaczego|почему|чому)\b")
 _ITS_CAUSE = re.compile(r"\w{0,3}?\s?(?:原因|理由|원인|이유)")
-_CLAUSE_END = re.compile(r"[.!?,;:](?:\s|$)|[\n(—–。！？，；：、（]| - |\b(?:but|which|after|because|since|though)\b")
+_CLAUSE_END = re.compile(r"[.!?,;:](?![a-z\d])|[\n(—–。、]| - |\b(?:but|which|after|because|since|though)\b")
 # Chinese and Japanese are read a character at a time.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _STEM_LENGTH = 4
@@ -56,31 +59,35 @@ def claims_an_outcome(answer: str, work: Work) -> bool:
 
 
 def _is_the_subject(clause: str, found: re.Match[str], work: Work) -> bool:
-    if found.end() > len(clause):
-        return False
-    steps = [_stems(step) for step in (*work.steps, *work.subagents)]
-    given = [_stems(work.request), *steps]
-    before, rest = _stems(clause[: found.start()]), _stems(clause[found.start() :])
+    """Whether a word of outcome, in the answer's first clause, only repeats what the request or a step says."""
     length = len(_stems(found[0]))
-    word, following = rest[:length], rest[length : length + 1]
-    if not word:
+    if found.end() > len(clause) or not length:
         return False
-    phrase = clause[: found.start()].rpartition(" and ")[2]
-    if _WHY.search(phrase) or _ITS_CAUSE.match(clause, found.end()):  # "why the build failed"
-        return _is_in(word, given)
-    if following and _is_in(word + following, given):  # "the failing tests"
+    lead, rest = clause[: found.start()].rpartition(" and ")[2], _stems(clause[found.start() :])
+    previous, word, following = _stems(lead)[-1:], rest[:length], rest[length : length + 1]
+    steps = [_stems(step) for step in (*work.steps, *work.subagents)]
+    texts = [text for text in (_stems(work.request), *steps) if _has(text, word)]
+    if _WHETHER.search(lead):  # "to see if they fail"
+        return bool(texts)
+    if why := _WHY.search(lead):  # "why the build failed", from a text that also has "build"
+        subject = {stem for stem in _stems(lead[why.end() :]) if len(stem) == _STEM_LENGTH}
+        return any(not subject or subject.intersection(text) for text in texts)
+    if _ITS_CAUSE.match(clause, found.end()):  # the same, in Chinese, Japanese or Korean
+        return any(_has(text, previous) for text in texts)
+    if following and any(_has(text, word + following) for text in texts):  # "the failing tests"
         return True
     # "Searching for timeouts". The request does not count here: that the tests failed once says nothing of this run.
-    return bool(before) and _is_in(before[-1:] + word, steps)
+    return bool(previous) and any(_has(step, previous + word) for step in steps)
 
 
 def _normalised(text: str) -> str:
-    return text.lower().replace("’", "'")
+    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    return "".join(character for character in text if unicodedata.category(character) != "Cf")
 
 
 def _stems(text: str) -> list[str]:
     return [word[:_STEM_LENGTH] for word in _WORD.findall(_normalised(text))]
 
 
-def _is_in(words: list[str], texts: list[list[str]]) -> bool:
-    return any(f" {' '.join(words)} " in f" {' '.join(text)} " for text in texts)
+def _has(text: list[str], words: list[str]) -> bool:
+    return f" {' '.join(words)} " in f" {' '.join(text)} "
