@@ -73,7 +73,8 @@ def matching(visit: Visit, most: int, before: int | None = None) -> list[int]:
 
 
 def _forget_link(visit: Visit, turns: list[Turn]) -> str:
-    if not (visit.viewer.is_admin and visit.asks("sender") and turns):
+    """There is none if the id is found on several platforms, where it stands for different people."""
+    if not (visit.viewer.is_admin and visit.asks("sender") and len({turn.platform for turn in turns}) == 1):
         return ""
     return reverse("admin-forget", query={"platform": turns[0].platform or NO_PLATFORM, "sender": visit.asks("sender")})
 

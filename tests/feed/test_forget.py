@@ -215,3 +215,10 @@ def test_an_admin_forgets_from_history_after_a_confirmation(world, traces):
 def test_deleting_a_channel_says_that_its_messages_stay(world):
     channel = Channel.objects.get(key=world.ask().channel)
     assert "Its messages stay" in Person(admin=True).browser.get(f"/admin/lifecycle/channel/{channel.pk}/delete/").text
+
+
+def test_history_offers_to_forget_nobody_when_two_people_have_the_id(world):
+    world.send(*(asked("Hi", name, chat={"platform": name, "channel": "c"}, **HER) for name in ("irc", "telegram")))
+    admin = Person(admin=True).browser
+    assert "/admin/forget/" not in admin.get("/history", {"sender": HER["sender"]}).text
+    assert "/admin/forget/?platform=irc" in admin.get("/history", {"sender": HER["sender"], "channel": "irc/c"}).text
