@@ -117,6 +117,7 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "openclaw-web",
     "DESCRIPTION": "Report what an agent is doing, and read how its turns stand and what the user received.",
     "VERSION": "1",
+    "TAGS": [{"name": name} for name in ("events", "turns", "context")],  # these come first on the API page
     "OAS_VERSION": "3.1.0",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_PATCH": False,

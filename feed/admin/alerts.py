@@ -18,6 +18,7 @@ from feed.pages import parts
 from feed.pages.marks import Mark
 from lifecycle import db
 from lifecycle.core.states import IncidentKind
+from lifecycle.core.text import count
 from lifecycle.models import Job
 
 ALERTS_SHOWN = 15
@@ -120,14 +121,14 @@ def _to_test(target: AlertTarget) -> HttpResponse:
 class JobAdmin(Section):
     about = "Each job's schedule comes from its agent. Here you choose when its failures are worth an alert."
     when_empty = "A job appears once its agent has announced it."
-    list_display = ("name", "source", "failures_before_an_alert")
+    list_display = ("name", "source", "alerts_after")
     fields = ("alert_after",)
     search_fields = ("name",)
     ordering = ("name",)
 
     @admin.display(ordering="alert_after")
-    def failures_before_an_alert(self, job: Job) -> int:
-        return job.alert_after
+    def alerts_after(self, job: Job) -> str:
+        return count(job.alert_after, "failure")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return Viewer.of_user(request.user).jobs().select_related("source").order_by("name")

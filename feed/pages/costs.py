@@ -11,9 +11,10 @@ from django.db.models import Count, Q, QuerySet, Sum
 from feed.access import Viewer
 from feed.pages import charts, jobs, parts
 from feed.pages.charts import Series
+from feed.pages.names import of_places
 from feed.pages.page import Context
 from lifecycle.core.text import dollars
-from lifecycle.models import Channel, Job, ModelCall
+from lifecycle.models import Job, ModelCall
 
 MOST_LISTED = 6
 
@@ -109,8 +110,7 @@ def _named(shares: dict[tuple[Any, ...], Share]) -> list[Share]:
 
 def _channels(groups: list[dict[str, Any]]) -> list[Share]:
     shares = _dearest(groups, "platform", "channel")
-    found = Channel.objects.filter(key__in=[key for _, key in shares])
-    names = {(channel.platform, channel.key): channel.name for channel in found}
+    names = of_places({(platform, key) for platform, key in shares})
     for (platform, key), share in shares.items():
         share.name, share.note = names.get((platform, key)) or key, platform.capitalize()
     return list(shares.values())

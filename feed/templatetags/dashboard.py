@@ -21,7 +21,7 @@ for function in (parts.cost, parts.mark, parts.when, text.clip, text.count):
 
 @register.filter
 def excerpt(words: str) -> str:
-    return text.clip(words.strip(), LONGEST_TEXT)
+    return text.clip(words.strip(), LONGEST_TEXT) or "(no text)"
 
 
 @register.filter
@@ -37,6 +37,11 @@ def is_long(words: str) -> bool:
 @register.filter
 def thousands(number: int) -> str:
     return f"{number:,}"
+
+
+@register.simple_tag
+def public_url() -> str:
+    return settings.PUBLIC_URL
 
 
 @register.simple_tag
@@ -66,6 +71,6 @@ def example_request() -> str:
 
 @register.simple_tag
 def url_option() -> str:
-    """What a command needs to find this service, if `serve` was given another address."""
+    """The `--url` option that a command needs if this service is not at the address that it would try."""
     found_anyway = settings.CONFIGURED_URL or f"http://127.0.0.1:{settings.DEFAULT_PORT}"
     return "" if found_anyway == settings.PUBLIC_URL else f" --url {settings.PUBLIC_URL}"

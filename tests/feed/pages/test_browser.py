@@ -163,17 +163,50 @@ def test_a_search_is_kept_in_the_address_and_stays_live(product, visit):
     expect(page.get_by_text("Connection lost")).to_be_hidden()
 
 
-def test_every_page_fits_a_phone_and_shows_its_viewers_time(product, visit):
-    turn = product.ask("x" * 300, fields={"at": "2026-01-05T10:00:00Z"})
-    turn.tool(title="y" * 300, ok=False, error="z" * 300)
-    turn.send("subagent.spawned", subagent="a", task="w" * 300)
-    page = visit(viewport={"width": 360, "height": 700}, timezone_id="Asia/Tokyo", locale="en-US")
+# The elements whose content is wider than they are, and is not cut short with an ellipsis.
+OVERFLOWING = """() => [...document.querySelectorAll("html, .card, .results, .secret pre")]
+    .filter((element) => element.scrollWidth > element.clientWidth + 1).map((element) => element.className)"""
+
+
+def test_every_page_fits_its_window_and_shows_its_viewers_time(product, visit):
+    long, agent = "W" * 200, "A" * 100
+    chat = {"platform": "irc", "channel": key(), "name": long}
+    turn = product.ask(long, agent=agent, fields={"at": "2026-01-05T10:00:00Z", "chat": chat, "sender_name": long})
+    turn.tool(title=long, ok=False, error=long)
+    turn.send("subagent.spawned", subagent="a", task=long)
+    turn.send("reply.reported", text=long, outcome="failed", error=long)
+    product.configure(f"/agents/{agent}", utility_model=agent)
+    product.send(
+        {"type": "job.scheduled", "job": "long", "name": long, "cron": "0 9 * * *", "tz": "America/Buenos_Aires"},
+        {"type": "job.finished", "job": "long", "ok": True, "delivery": "failed", "delivery_error": long},
+    )
+    page = visit(timezone_id="Asia/Tokyo", locale="en-US")
+    page.goto("/jobs")
+    page.get_by_role("link", name=long).click()
+    run = page.locator("#runs a.title").get_attribute("href")
     own = f"/turns/{turn.status()['id']}"
-    admin = "/admin/lifecycle/channel/", "/admin/lifecycle/channel/add/", "/admin/lifecycle/token/"
-    for path in ("/", "/history", "/subagents", "/jobs", "/insights", *admin, f"{own}/conversation", own):
+    lists = "/", "/incidents", "/history", "/subagents", "/jobs", "/insights"
+    admin = (f"/admin/lifecycle/{rest}/" for rest in ("channel", "channel/add", "agent", "token", "job"))
+    overflowing = {}
+    for path in (*lists, *admin, page.url, run, f"{own}/conversation", own):
         page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        for width in (360, 1280):
+            page.set_viewport_size({"width": width, "height": 700})
+            if found := page.evaluate(OVERFLOWING):
+                overflowing[path, width] = found
+    assert overflowing == {}
     expect(page.locator(".head time")).to_have_text("Jan 5, 19:00")
+
+
+def test_a_phone_shows_a_whole_secret_and_each_channels_id(product, visit):
+    turn, page = product.ask(), visit(viewport={"width": 360, "height": 700})
+    page.goto("/admin/lifecycle/token/add/")
+    page.get_by_label("Name").fill(key())
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#secret")).to_be_visible()
+    assert page.evaluate(OVERFLOWING) == []
+    page.goto(f"/admin/lifecycle/channel/?q={turn.channel}")
+    expect(page.locator(".field-key")).to_be_visible()
 
 
 def test_a_phone_shows_when_a_job_is_due_in_local_time(product, visit):
@@ -252,10 +285,11 @@ def test_a_first_visit_to_insights_names_the_viewers_zone(visit):
     expect(page.get_by_text("on the clock of Asia/Tokyo")).to_be_visible()
 
 
-def test_the_api_page_leads_back_to_the_dashboard(visit):
+def test_the_api_page_begins_with_events_and_leads_back_to_the_dashboard(visit):
     page = visit()
     page.locator(".account summary").click()
     page.get_by_role("link", name="API reference").click()
+    expect(page.locator(".opblock-tag").first).to_have_attribute("data-tag", "events")
     page.get_by_role("link", name="Back to the dashboard").click()
     is_live(page)
 

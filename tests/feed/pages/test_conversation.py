@@ -63,3 +63,11 @@ def test_a_backlog_reads_in_the_order_and_with_the_times_that_it_had(world, boss
     path = f"/turns/{world.get('/turns')['results'][0]['id']}/conversation"
     assert re.search("Tidy up.*Shall I.*Yes.*Good morning.*The note", boss.read(path))
     assert re.findall('datetime="([^"]*)"', boss.get(path).text) == [ago(60), ago(58)]
+
+
+def test_an_attachment_that_arrived_is_not_called_nothing(world, boss):
+    turn = world.ask()
+    turn.send("reply.reported", text="", outcome="delivered", message="5")
+    for rest in ("", "/conversation"):
+        words = boss.read(page(world, turn, rest))
+        assert "(no text)" in words and "Nothing." not in words and "Nothing from" not in words

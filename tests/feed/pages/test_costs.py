@@ -46,3 +46,11 @@ def test_insights_split_the_cost_and_keep_to_the_viewers_grants(world, boss, vis
 def test_a_period_with_only_unpriced_calls_is_not_free(world, boss):
     world.ask().send("usage", model="our-own", **USED)
     assert section(boss.read("/insights"), "day").startswith("Unpriced since")
+
+
+def test_channels_of_one_name_are_told_apart(world, boss):
+    for key, cost in (("1", 2), ("2", 1)):
+        turn = world.ask(fields={"chat": {"platform": "irc", "channel": key, "name": "#general"}})
+        turn.send("usage", model="large", cost=cost, **USED)
+    words = section(boss.read("/insights"), "channel")
+    assert "#general (Irc 1) $2.00" in words and "#general (Irc 2) $1.00" in words
