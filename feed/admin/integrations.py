@@ -156,7 +156,7 @@ class WebhookAdmin(Section):
         return ("url", "kinds", "private_text", "enabled", *self.get_readonly_fields(request, obj))
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Without listing every call that goes with it."""
+        """List only the webhooks on the confirmation page, and not each of their calls."""
         return [str(webhook) for webhook in objs], {}, set(), []
 
     def extra_button(self, row: Webhook) -> str:

@@ -1,4 +1,4 @@
-"""Makes a form safe to send late, and safe to send twice."""
+"""Keeps a stale form from undoing other changes, and a resent form from being saved twice."""
 
 import json
 from datetime import timedelta

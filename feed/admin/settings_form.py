@@ -45,7 +45,7 @@ class _OrNoneWidget(forms.MultiWidget):
 
 
 class _OrNone(forms.MultiValueField):
-    """For a setting that can be empty, which is not the same as inheriting."""
+    """A field with a None box, for a setting whose empty value differs from inheriting."""
 
     def __init__(self, field: forms.Field, nothing: Any) -> None:
         widget = _OrNoneWidget({"": field.widget, "none": forms.CheckboxInput()})
@@ -168,7 +168,7 @@ class _LevelForm(forms.ModelForm):  # type: ignore[type-arg]
         for name, field in self.fields.items():
             if isinstance(field, _OrNone):
                 (_, was_ticked), (_, is_ticked) = self.initial[name], self[name].data
-                if is_ticked and not was_ticked:  # then None is meant, whatever is left beside it
+                if is_ticked and not was_ticked:  # a newly ticked None overrides the field beside it
                     self.cleaned_data[name] = field.nothing
         try:
             settings.patched({}, self.changes)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.contrib.admin.widgets import AutocompleteSelect
 from django.contrib.auth import admin as auth_admin
@@ -24,8 +25,16 @@ _WORDING = {
 }
 
 
+class GrantFormSet(forms.BaseInlineFormSet):  # type: ignore[type-arg]
+    def clean(self) -> None:
+        if any("id" in form.errors for form in self.initial_forms):  # a hidden field, whose error is not shown
+            raise forms.ValidationError("One of these grants was deleted meanwhile. Open this user again.")
+        super().clean()
+
+
 class GrantInline(admin.TabularInline):  # type: ignore[type-arg]
     model = Grant
+    formset = GrantFormSet
     extra = 1
     verbose_name_plural = "Grants: an agent, a channel, or one agent in one channel"
 

@@ -73,6 +73,6 @@ def _retire(request: HttpRequest, source_id: int) -> None:
 @never_cache
 @login_required
 def whole_text(request: HttpRequest, delivery_id: int) -> HttpResponse:
-    """Pages cut a long message short, and this may be its only copy."""
+    """Return a message's whole text. Pages shorten a long one, and we may hold its only copy."""
     delivery = get_object_or_404(Viewer.of_user(request.user).deliveries(), pk=delivery_id)
     return HttpResponse(delivery.text, content_type="text/plain; charset=utf-8")

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 
 def load(visit: Visit, turn_id: int) -> Context:
-    """Whoever may see one of a conversation's turns may see the rest, which have the same agent and chat."""
+    """Access is checked on one turn only, since the others have the same agent and chat."""
     turn = get_object_or_404(visit.viewer.turns(), pk=turn_id)
     conversation = Conversation.of(turn)
     page = rows.page_of(conversation.turns(), visit.query, TURNS_SHOWN)
@@ -52,7 +52,7 @@ def load(visit: Visit, turn_id: int) -> Context:
 
 
 def _of_turns(conversation: Conversation, turns: list[Turn]) -> list[Entry]:
-    """A reply goes with its turn, whenever it came."""
+    """The requests and replies of these turns. A reply is listed with its turn, however late it came."""
     groups = {turn.pk: (turn.opened_at, turn.pk) for turn in turns}
     said = Delivery.objects.filter(turn__in=turns, proactive=False, kind__in=SPOKEN_BY_AGENT, agent=conversation.agent)
     return [
@@ -66,7 +66,7 @@ def _unasked(visit: Visit, conversation: Conversation, page: rows.Slice[Turn]) -
     said = conversation.deliveries().filter(Q(turn=None) | Q(proactive=True) | ~Q(turn__agent=conversation.agent))
     if page.older:
         since = page.rows[-1].opened_at
-        said = said.filter(written_at__gte=since, created_at__gte=since)  # the second follows, and has an index
+        said = said.filter(written_at__gte=since, created_at__gte=since)  # only `created_at` has an index
     before = rows.whole_number(visit.query, "before")
     if before and (following := conversation.turns().filter(pk__gte=before).order_by("pk").first()):
         said = said.filter(written_at__lt=following.opened_at)

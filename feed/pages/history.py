@@ -131,7 +131,7 @@ def _choices(visit: Visit) -> Context:
 
 
 def _channel_choices(viewer: Viewer, in_use: set[names.Place]) -> dict[str, str]:
-    """The channels in recent use, a thread's counting for it. Whoever sees everything is offered others too."""
+    """The channels that were recently used, directly or in a thread. An admin is offered some others too."""
     channels = Channel.objects.exclude(key="")
     used = channels.filter(key__in={key for _, key in in_use}).values_list("platform", "key", "parent")
     places = {(platform, parent or key) for platform, key, parent in used if (platform, key) in in_use}

@@ -1,9 +1,10 @@
-"""How each state is shown. What the agent did and what the user received are two marks, never one."""
+"""How each state is shown. A turn has one mark for the agent's work, and another for its reply."""
 
 from dataclasses import dataclass
 
 from lifecycle.core.delivery import Outcome
-from lifecycle.core.facts import SubAgentFacts, TurnFacts
+from lifecycle.core.facts import ReplyFacts, SubAgentFacts, TurnFacts, TurnRecord
+from lifecycle.core.moments import is_after
 from lifecycle.core.states import ActivityKind, DeliveryKind, DeliveryState, JobState, Reason, SubAgentState, TurnState
 from lifecycle.models import Job, JobRun, SubAgent, Turn
 
@@ -101,12 +102,22 @@ def of_reply(turn: Turn, facts: TurnFacts) -> Mark:
         return DELIVERIES[turn.reason]
     replies = [reply for reply in facts.replies if reply.kind != DeliveryKind.ERROR]
     if latest := max(replies, key=lambda reply: (reply.state == DeliveryState.PENDING, reply.said_at), default=None):
-        return DELIVERIES[latest.state]
+        return _of_latest_reply(latest, facts.record)
     if turn.state == TurnState.SILENT and turn.record.silent_at:
         return Mark("Chose silence", "idle", "dash")
     if not turn.record.reports_replies:
         return Mark("Not reported", "idle", "question")
     return Mark("No reply yet" if turn.is_open else "No reply", "idle", "dash")
+
+
+def _of_latest_reply(reply: ReplyFacts, record: TurnRecord) -> Mark:
+    """In a turn that is not answered, only a final reply to its latest request is marked as delivered."""
+    if reply.state == DeliveryState.DELIVERED:
+        if record.was_asked_afresh and is_after(record.asked_again_at, reply.said_at):
+            return Mark("Earlier reply", "idle", "message")
+        if reply.kind == DeliveryKind.TOOL:
+            return Mark("Interim reply", "idle", "message")
+    return DELIVERIES[reply.state]
 
 
 def of_subagent(subagent: SubAgent | SubAgentFacts, turn: Turn) -> Mark:

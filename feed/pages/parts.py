@@ -24,7 +24,7 @@ def mark(state: Mark | None) -> SafeString:
 
 
 def when(moment: datetime, style: str = "date") -> SafeString:
-    """In UTC. The browser rewrites it in its own zone and in this style: date, exact, relative or elapsed."""
+    """A time in UTC, which the browser rewrites in its own zone. The styles are date, exact, relative and elapsed."""
     written = moment.isoformat(timespec="milliseconds")
     return mark_safe(f'<time datetime="{written}" data-style="{style}">{written[11:16]} UTC</time>')
 
@@ -37,7 +37,7 @@ def span(length: timedelta) -> str:
 
 
 def took(start: datetime, end: datetime | None) -> str:
-    """A running clock until there is an end."""
+    """The time from `start` to `end`, or a running clock if there is no end yet."""
     return span(end - start) if end else when(start, "elapsed")
 
 
@@ -47,7 +47,7 @@ class Priced(Protocol):
 
 
 def cost(usage: Priced) -> str:
-    """Empty if no model call was reported."""
+    """The cost in dollars, or an empty string if no model call was reported."""
     if usage.cost is None:
         return "Unpriced" if usage.unpriced_calls else ""
     return f"{dollars(usage.cost)} + unpriced" if usage.unpriced_calls else dollars(usage.cost)

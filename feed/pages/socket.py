@@ -1,4 +1,4 @@
-"""Keeps an open page current. It renders the page afresh, so reconnecting is all that catching up takes."""
+"""Keeps an open page current. Each update is the whole page, so a socket that reconnects has missed nothing."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from feed.live.consumer import LiveConsumer
 from feed.live.news import News
 from feed.pages.page import Page, Visit
 
-# However busy the agents are, an open page takes at most a third of one thread from them.
+# A socket pauses after each update, so that one open page uses at most a third of a thread.
 REST_PER_SECOND_OF_WORK = 2
 LONGEST_REST = 1.0
 GONE = 4404

@@ -41,7 +41,7 @@ class Waterfall:
 
 
 def draw(steps: Iterable[Step], origin: datetime, now: datetime) -> Waterfall:
-    """A step that has no end and is not running lasts as long as the others do."""
+    """Order the steps and place their bars. One that stopped with no reported end is drawn up to the last step."""
     steps = _nested(sorted(steps, key=lambda step: step.start))
     if not steps:
         return Waterfall([], [])
@@ -60,7 +60,7 @@ def _known_end(step: Step, now: datetime) -> datetime | None:
 
 
 def _round_up(span: timedelta) -> timedelta:
-    """So that each quarter of the axis is round, and a running turn's bars do not shift at every update."""
+    """Lengthen the axis until its quarters are round, so that a running turn's bars do not shift at every update."""
     quarter = span.total_seconds() / 4
     return 4 * timedelta(seconds=next((tick for tick in _TICKS if tick >= quarter), math.ceil(quarter / 3600) * 3600))
 

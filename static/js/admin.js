@@ -1,4 +1,4 @@
-// A second click would replace the first one's answer, which may hold a secret that is shown once.
+// Ignores a second click on a form. Its response would replace the first, which may hold a secret that is shown once.
 
 let sentAt = -Infinity;
 document.addEventListener("submit", (event) => {

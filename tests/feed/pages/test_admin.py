@@ -266,5 +266,5 @@ def test_an_open_user_form_does_not_undo_a_change_to_a_grant(world, boss, visito
     assert boss.post(path, form).status_code == 302
     assert Grant.objects.get().channel == narrow
     grant.delete()
-    boss.post(path, form | {"username": "again"})
+    assert "One of these grants was deleted meanwhile" in boss.post(path, form | {"username": "again"}).text
     assert not Grant.objects.exists()

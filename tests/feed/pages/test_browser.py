@@ -170,7 +170,7 @@ OVERFLOWING = """() => [...document.querySelectorAll("html, .card, .results, .se
 
 def test_every_page_fits_its_window_and_shows_its_viewers_time(product, visit):
     long, agent = "W" * 200, "A" * 100
-    chat = {"platform": "irc", "channel": key(), "name": long}
+    chat = {"platform": "discord", "channel": product.channel(), "name": long}
     turn = product.ask(long, agent=agent, fields={"at": "2026-01-05T10:00:00Z", "chat": chat, "sender_name": long})
     turn.tool(title=long, ok=False, error=long)
     turn.send("subagent.spawned", subagent="a", task=long)

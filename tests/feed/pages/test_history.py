@@ -104,3 +104,13 @@ def test_the_picker_offers_a_granted_channel_that_is_used_only_through_its_threa
     Channel.objects.create(platform="irc", key="post", parent="forum")
     world.send(asked("Well?", chat={"platform": "irc", "channel": "post"}))
     assert '<option value="forum">#forum<' in visitor(channel="forum").get("/history").text
+
+
+def test_a_request_is_not_shown_as_delivered_for_a_message_that_does_not_answer_it(world, boss):
+    interim, reopened = world.ask("Interim"), world.ask("Reopened")
+    interim.send("reply", kind="tool", text="On it.")
+    reopened.answer()
+    reopened.send("message.received", text="And the rest?", chat=reopened.chat)
+    for turn in (interim, reopened):
+        turn.send("turn.finished", outcome="error")
+    assert re.search("Reopened.*Failed Earlier reply .*Interim.*Failed Interim reply ", boss.read("/history"))
