@@ -17,7 +17,7 @@ MOST_TURNS = 200_000
 AT_ONCE = 2000
 
 _PLAIN = ("state", "reason", "platform", "channel", "thread", "agent", "sender", "sender_name", "request")
-_NUMBERS = ("tool_calls", "input_tokens", "output_tokens", "cost")
+_NUMBERS = ("tool_calls", "input_tokens", "output_tokens", "cost", "unpriced_calls")
 COLUMNS = ("id", "asked_at", "answered_at", "closed_at", "channel_name", *_PLAIN, *_NUMBERS)
 # A spreadsheet takes a cell that starts with one of these for a formula.
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

@@ -1,3 +1,5 @@
+import csv
+
 USED = {"input_tokens": 1200, "output_tokens": 30}
 
 
@@ -54,3 +56,11 @@ def test_channels_of_one_name_are_told_apart(world, boss):
         turn.send("usage", model="large", cost=cost, **USED)
     words = section(boss.read("/insights"), "channel")
     assert "#general (Irc 1) $2.00" in words and "#general (Irc 2) $1.00" in words
+
+
+def test_the_export_says_when_a_cost_leaves_calls_out(world, boss):
+    turn = world.ask()
+    turn.send("usage", model="large", cost=2, **USED)
+    turn.send("usage", model="our-own", **USED)
+    [row] = csv.DictReader(boss.get("/history.csv").text.splitlines())
+    assert (row["cost"], row["unpriced_calls"]) == ("2.0", "1")
