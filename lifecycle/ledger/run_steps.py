@@ -6,7 +6,7 @@ before its run has been reported waits without a run, until `adopt` gives it one
 
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Q
 
 from lifecycle.core import events, tools
 from lifecycle.core.states import JobState
@@ -19,7 +19,11 @@ _LATE_REPORT = timedelta(seconds=10)
 
 def record(ledger: Ledger, job: Job, event: events.JobStepStarted | events.JobStepFinished) -> None:
     at = event.at or ledger.now
-    step = job.steps.filter(key=event.step).first() or RunStep(job=job, key=event.step, at=at)
+    step = job.steps.filter(key=event.step).first()
+    if step and isinstance(event, events.JobStepStarted) and _was_over(step, at):
+        _free_key(job, step)
+        step = None
+    step = step or RunStep(job=job, key=event.step, at=at)
     if step.run:
         _count(step.run, step, -1)
     if isinstance(event, events.JobStepFinished):
@@ -45,18 +49,33 @@ def run_of(job: Job, at: datetime, subagent: str = "") -> JobRun | None:
 
 
 def adopt(job: Job, run: JobRun) -> None:
-    """Give a run that has just been reported the steps and model calls that came before it was."""
+    """Give a run that has just been reported the steps and model calls that were reported before it."""
     own = Q(run=None)
     if run.started_at:  # an earlier run may have been given some of them
         own = Q(at__gte=run.at) & (own | Q(run__at__lt=run.at, subagent=""))
     if run.finished_at:
         own &= Q(at__lte=run.finished_at)
     steps, calls = job.steps.filter(own).exclude(kind=""), job.model_calls.filter(own)
-    if losers := {*steps.values_list("run", flat=True), *calls.values_list("run", flat=True)}:
+    if earlier_runs := {*steps.values_list("run", flat=True), *calls.values_list("run", flat=True)}:
         steps.update(run=run)
         calls.update(run=run)
-        for each in [run, *job.runs.filter(pk__in=losers - {None})]:
+        for each in [run, *job.runs.filter(pk__in=earlier_runs - {None})]:
             _recount(each)
+
+
+def _was_over(step: RunStep, at: datetime) -> bool:
+    """Whether the step had started, and it or its run had ended, before this time."""
+    ended_at = step.ended_at or (step.run.finished_at if step.run else None)
+    return bool(step.kind and ended_at and ended_at < at)
+
+
+def _free_key(job: Job, step: RunStep) -> None:
+    """Rename a step whose key a later one uses, as happens when each run numbers its steps from one."""
+    key = f"#{step.pk} {step.key}"[:255]
+    job.steps.filter(pk=step.pk).update(key=key)
+    if step.kind == "subagent":
+        job.steps.filter(subagent=step.key).update(subagent=key)
+        job.model_calls.filter(subagent=step.key).update(subagent=key)
 
 
 def _count(run: JobRun, step: RunStep, times: int) -> None:
@@ -70,12 +89,7 @@ def _count(run: JobRun, step: RunStep, times: int) -> None:
 def _recount(run: JobRun) -> None:
     calls = run.steps.filter(kind="tool")
     run.tool_calls, run.failed_tool_calls = calls.count(), calls.filter(ok=False).count()
-    used = run.model_calls.aggregate(
-        input=Sum("input_tokens", default=0),
-        output=Sum("output_tokens", default=0),
-        dollars=Sum("cost"),
-        unpriced=Count("pk", filter=Q(cost=None)),
-    )
-    run.input_tokens, run.output_tokens = used["input"], used["output"]
-    run.cost, run.unpriced_calls = used["dollars"], used["unpriced"]
+    run.input_tokens, run.output_tokens, run.cost, run.unpriced_calls = 0, 0, None, 0
+    for call in run.model_calls.all():
+        run.add_usage(call)
     run.save()

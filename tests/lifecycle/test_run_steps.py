@@ -50,6 +50,16 @@ def test_a_sub_agent_that_outlives_its_run_stays_with_it(world):
     assert runs(world) == [(1, 0, 0.25), (0, 0, None)]
 
 
+def test_a_step_key_that_is_used_again_leaves_the_earlier_step_alone(world):
+    helper = {"type": "job.step.started", "step": "s", "task": "Audit"}
+    for ok in (False, True):
+        send(world, STARTED, helper, *call("1", ok, subagent="s"), *call("1", ok), USAGE | {"subagent": "s"}, FINISHED)
+    assert runs(world) == [(2, 2, 0.25), (2, 0, 0.25)]
+    for run in JobRun.objects.all():
+        key = run.steps.get(kind="subagent").key
+        assert run.steps.filter(subagent=key).count() == run.model_calls.filter(subagent=key).count() == 1
+
+
 def test_the_feed_says_when_every_tool_failed(world):
     send(world, STARTED, *call("a", False), *call("b", False), FINISHED)
     send(world, STARTED, *call("c", False), *call("d"), FINISHED)
