@@ -40,9 +40,8 @@ _IS_UNFINISHED = (
     | Exists(SubAgent.objects.filter(turn=OuterRef("pk"), state=SubAgentState.RUNNING))
 )
 _SAME_CHAT = Q(platform=OuterRef("platform"), channel=OuterRef("channel"))
-_CHAT_IS_BUSY = Exists(Delivery.objects.filter(_SAME_CHAT).exclude(phase__in=SETTLED)) | Exists(
-    Turn.objects.filter(_SAME_CHAT, _IS_UNFINISHED)
-)
+_HAS_UNSENT_MESSAGE = Exists(Delivery.objects.filter(_SAME_CHAT).exclude(phase__in=SETTLED))
+_CHAT_IS_BUSY = _HAS_UNSENT_MESSAGE | Exists(Turn.objects.filter(_SAME_CHAT, _IS_UNFINISHED))
 
 
 class Person(NamedTuple):
@@ -60,7 +59,7 @@ class Person(NamedTuple):
         return Message.objects.filter(sender=self.sender, turn__platform=self.platform)
 
     def describe(self) -> str:
-        """What `forget` would erase."""
+        """Say what `forget` would erase."""
         requests, who = self.requests(), f"{self.sender} on {self.platform.capitalize() or 'no platform'}"
         if not (latest := requests.order_by("pk").last()):
             return f"No request from {who} is held. Check the id, which is not their name."
@@ -145,7 +144,7 @@ def _mark_turns(requests: QuerySet[Message], sender: str) -> set[int]:
 
 
 def _erase(turns: QuerySet[PendingErasure], chats: QuerySet[PendingChatErasure]) -> None:
-    """Posts, webhook calls and alerts are copies, so each is deleted only after what it was made from is blank."""
+    """Erase these. Posts, webhook calls and alerts go after what they copy, so that none is made again."""
     direct_chats = list(chats.annotate(is_busy=_CHAT_IS_BUSY))  # first, so that all of an idle chat's turns are taken
     batches = list(_in_batches(turns))
     for source_id, since in batches:
@@ -204,7 +203,7 @@ def _erase_turns(source_id: int, since: dict[int, datetime | None]) -> None:
 def _blank_drafts(turn_ids: list[int]) -> None:
     Narration.objects.filter(turn__in=turn_ids).update(text="", narrator_json="{}")
     for draft in Draft.objects.filter(turn__in=turn_ids, holder="").select_for_update():
-        if not draft.chat_state.unconfirmed_since:  # such a draft is looked for by its text
+        if not draft.chat_state.unconfirmed_since:  # an unconfirmed draft's text is needed to find it in the chat
             draft.chat_state.text = draft.chat_state.gist = ""
             draft.store_chat_state()
             draft.save(update_fields=["chat_state_json"])

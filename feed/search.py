@@ -43,6 +43,7 @@ class Search:
         return [key[-1] for key in sorted(found, reverse=True)[:most]]
 
     def _first(self, keys: QuerySet[Any, Any], turns: QuerySet[Turn], most: int, column: str) -> list[Any]:
+        """The first `most` of `keys`, taken from the latest turns if they fill the page, or else from an index."""
         if not (self._terms or self._sender):
             return list(keys[:most])
         counts = [rows[:MOST_COUNTED].count() for rows in self._indexed(MOST_COUNTED)]
@@ -56,12 +57,12 @@ class Search:
         return list(keys.filter(pk__in=rarest.values("turn"))[:most]) if count else []
 
     def _indexed(self, enough: int = -1) -> list[QuerySet[Any]]:
-        """For each term and for the sender, the rows that an index has."""
+        """The rows that have each term, and the sender's requests. `enough` is as in `sql.has_term`."""
         found: list[QuerySet[Any]] = [SearchEntry.objects.filter(sql.has_term(term, enough)) for term in self._terms]
         return [*found, Message.objects.filter(sender=self._sender)] if self._sender else found
 
     def _entries(self) -> QuerySet[SearchEntry]:
-        """A turn can write to another chat, which its viewer may not have been granted."""
+        """The entries that the viewer may search. A turn can send a reply to a chat that they were not granted."""
         if self._viewer.sees_all:
             return SearchEntry.objects.all()
         is_granted = Exists(self._viewer.deliveries().filter(pk=OuterRef("delivery")))

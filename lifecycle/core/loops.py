@@ -3,8 +3,8 @@
 A false alarm is worse than a late one. So two calls are the same only if the tool and all its arguments are, each agent
 and sub-agent is judged alone, and a cycle with a wait in it is polling.
 
-Each actor keeps those of its latest calls that could still be part of a loop, in the order of their times. That is
-seldom more than four, and the result is the same in whichever order the events come.
+For the agent and each sub-agent, we keep only the latest calls that could still be part of a loop, which is seldom more
+than four. They are sorted by their start times, so the order in which events arrive does not matter.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _HASH_LENGTH = 10
 
 
 class Weight(StrEnum):
-    """What one call says about a loop."""
+    """Whether a call counts towards a loop, counts only if it fails, or starts the count again."""
 
     COUNTS = "counts"
     IF_IT_FAILS = "if_fails"
@@ -39,21 +39,19 @@ class RecentCall(NamedTuple):
 
 
 def apply(facts: TurnFacts, event: events.ToolStarted | events.ToolFinished, loop_calls: int) -> None:
-    """Add a call's start or end, which `folding.apply` has added already, and judge its owner again."""
+    """Check for a loop after a call has started or ended. `folding.apply` must have seen the event first."""
     call, key = facts.calls[event.call], digest(event.call)[:_HASH_LENGTH]
     if call.started_at is None:
-        return  # its start will say whose it is
+        return  # only its start says which agent or sub-agent made it
     actor: Actor = facts.subagents[call.subagent] if call.subagent else facts.record
-    if isinstance(event, events.ToolFinished) and all(
-        weight != Weight.IF_IT_FAILS for *_, weight in actor.recent_calls
-    ):
-        return  # no call is waiting to learn whether it counts
     recent = {each.key: each for each in map(RecentCall._make, actor.recent_calls)}
     if isinstance(event, events.ToolStarted):
         recent[key] = RecentCall(call.started_at.timestamp(), key, *_identify(event))
+    elif all(each.weight != Weight.IF_IT_FAILS for each in recent.values()):
+        return  # an end matters only to a call that counts if it fails
     if key in recent and recent[key].weight == Weight.IF_IT_FAILS:
         recent[key] = recent[key]._replace(weight=_weight_after(call.state))
-    most = 2 * max(loop_calls, LONGEST_CYCLE)  # with room for those that have yet to fail
+    most = 2 * max(loop_calls, LONGEST_CYCLE)  # twice, because calls that are still running may not count yet
     calls = _relevant(sorted(recent.values())[-most:])
     actor.recent_calls = list(calls)
     has_ended = call.subagent != MAIN and facts.subagents[call.subagent].ended_at is not None
@@ -64,7 +62,7 @@ def apply(facts: TurnFacts, event: events.ToolStarted | events.ToolFinished, loo
 
 
 def current(facts: TurnFacts) -> dict[str, Loop]:
-    """The loops that are still going, by the key of whoever is in each."""
+    """The loops that are still going, by the sub-agent's key or `MAIN`."""
     loops = facts.record.loops
     return {owner: loop for owner, loop in loops.items() if is_after(loop.since, _fresh_start(facts, owner))}
 
@@ -98,7 +96,7 @@ def _weight_after(state: str) -> Weight:
 
 
 def _relevant(calls: Sequence[RecentCall]) -> Sequence[RecentCall]:
-    """The latest calls, back to the first that rules out any loop across it."""
+    """The latest calls, back to one that starts the count again or is one different call too many for a cycle."""
     signatures = set()
     for index in reversed(range(len(calls))):
         signatures.add(calls[index].signature)

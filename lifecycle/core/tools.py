@@ -1,4 +1,4 @@
-"""One short line for a tool call: enough to narrate from, and nothing that could embarrass its owner."""
+"""Reads a tool call's arguments: for a short line that is safe to show, and for noticing loops."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _SLEEP = re.compile(r"\bsleep (\d+(?:\.\d+)?)([mh]?)", re.IGNORECASE)
 _BLOCKING_COMMAND = re.compile(r"(?:^|[\s;&|])(?:--)?(?:wait|watch)(?:$|[\s;=])")
 _POLLING_SLEEP_SECONDS = 5
 _WAITING_WORDS = {"wait", "sleep", "poll", "watch"}
-# The same call gives something new each time, or could not succeed twice if we had seen all its arguments.
+# Such a call can give something new each time. An edit that succeeds twice must differ in an argument that we lack.
 _REPEATING_WORDS = {"status", "progress", "next", "scroll", "press", "edit", "multiedit", "patch"}
 _VERBS = {
     "read": "Read",
@@ -63,7 +63,7 @@ def fingerprint(args: Any) -> str:
     arguments = _as_mapping(args) or args
     if not arguments or arguments == "{}":
         return ""
-    # Spaces are escaped, because `digest` overlooks them, and an edit may change nothing else.
+    # `digest` ignores differences in spacing, which may be all that two edits differ in.
     return digest(json.dumps(arguments, sort_keys=True, default=repr).replace(" ", r"\u0020"))
 
 
@@ -89,12 +89,12 @@ def _is_idle(tool: str, arguments: Mapping[str, Any]) -> bool:
 
 
 def _command(arguments: Mapping[str, Any]) -> str:
-    """Not redacted, so never to be kept or shown."""
+    """A call's shell command. It is not redacted, so it must never be kept or shown."""
     return _raw(arguments, *_COMMAND_NAMES)
 
 
 def _words(name: str, arguments: Mapping[str, Any]) -> set[str]:
-    """Those of a tool's name and its action, in snake case or camel case."""
+    """The words in a tool's name and its action, which may be in snake case or camel case."""
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", f"{name} {_raw(arguments, 'action')[:100]}")}
 
 
@@ -113,7 +113,7 @@ def _from_arguments(name: str, arguments: Mapping[str, Any]) -> str:
 
 
 def _site(url: str) -> str:
-    """Only the host: a path or query can be a credential."""
+    """A URL's host. Its path and query are left out, because they can hold a credential."""
     try:
         return urlsplit(url.replace("[redacted]", "")).hostname or ""
     except ValueError:

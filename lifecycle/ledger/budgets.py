@@ -29,7 +29,7 @@ def check_run(ledger: Ledger, run: JobRun) -> None:
 
 
 def check_day(ledger: Ledger, usage: DailyUsage) -> None:
-    """A daily budget covers all that is spent under the level where it is set, so each level is checked."""
+    """Check each level above this usage, since a daily budget covers all that is spent under its level."""
     if usage.day != ledger.now.astimezone(UTC).date():
         return
     for level in ledger.levels.chain(usage.platform, usage.channel):
@@ -51,7 +51,7 @@ def _under(level: Channel) -> Q:
 
 
 def _where(level: Channel) -> str:
-    """Anyone may read a headline. A direct chat is named after a person, and a thread often after a request."""
+    """Where a budget applies. A direct chat's name is a person's, and a thread's often quotes a request."""
     on_platform = f" on {level.platform.capitalize()}" if level.platform else ""
     if not level.key:
         return on_platform

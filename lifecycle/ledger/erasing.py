@@ -17,7 +17,7 @@ _KEPT = frozenset({"call", "name", "subagent", "parent", "ok", "denied", "on", "
 
 def delete_turns(ledger: Ledger, ids: list[int]) -> None:
     tombstones.leave(ledger, ids)
-    Delivery.objects.filter(turn__in=ids).delete()  # these would outlive their turns
+    Delivery.objects.filter(turn__in=ids).delete()  # deleting a turn would only detach them
     Turn.objects.filter(pk__in=ids).delete()
 
 

@@ -13,7 +13,7 @@ NOTHING = "Nothing is running in this chat."
 
 
 def report(turns: Sequence[tuple[str, TurnSnapshot]], others: int, now: datetime) -> str:
-    """`turns` pairs each request with its turn. There are `others` besides, which are only counted."""
+    """Describe each of `turns`, given with its request, and say how many `others` are open."""
     parts = ["\n".join(filter(None, _lines(request, turn, now))) for request, turn in turns]
     if others:
         parts.append(f"And {count(others, 'more request')}.")

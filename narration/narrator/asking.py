@@ -70,7 +70,7 @@ class Narrating(Batch[Narration, ModelCall, str | Exception]):
         name = request.model.name
         try:
             answer = await client.complete(request.model, prompt.messages(request.work), used=request.used)
-        except Exception as error:  # whatever a stranger's server does, the draft falls back to tool lines
+        except Exception as error:  # after any failure, the draft falls back to tool lines
             log.warning("The utility model %s failed: %s: %.300s", name, type(error).__name__, error)
             return error
         try:

@@ -122,7 +122,7 @@ class UtilityModel:
         return environment.variable("UTILITY_MODEL_URL", self.provider)
 
     def client(self) -> "AsyncOpenAI":
-        """Raises LookupError without an address: the library's default would send the text to OpenAI."""
+        """The client for this model. No address raises LookupError, since the default would send text to OpenAI."""
         if not (url := environment.get(self.url_variable)):
             raise LookupError(f"{self.url_variable} is not set")
         if (proxy := proxies.choose(url)).problem:
@@ -159,7 +159,7 @@ async def complete(
     choice = _first_choice(body)
     text = choice.message.text
     if choice.finish_reason in ("length", "model_length"):
-        if len(without_reasoning(text)) < PLAIN_TOKENS:  # so the tokens went on something else
+        if len(without_reasoning(text)) < PLAIN_TOKENS:  # the tokens went on reasoning, and not on the answer
             options.reasons = True
         raise UnfinishedError("it used up its tokens before it had finished")
     if choice.finish_reason in ("content_filter", "error"):
@@ -205,7 +205,7 @@ def _first_choice(body: bytes) -> _Choice:
 
 
 def _usage_in(body: bytes, model: UtilityModel, host: str) -> TokensUsed:
-    """A server on this machine counts as self-hosted, unless its provider is named."""
+    """The tokens that an answer reports. A loopback server with no named provider counts as self-hosted."""
     tokens = _Metered.model_validate_json(body).usage
     return TokensUsed(
         model=model.name,

@@ -45,7 +45,7 @@ def without_reasoning(output: str) -> str:
 
 
 def _outside_tags(text: str) -> str:
-    """Models name their reasoning tag as they like, so every unknown tag is taken for one."""
+    """The text outside reasoning tags. Models name those as they like, so any unknown tag counts as one."""
     kept: list[str] = []
     inside, position = "", 0
     for tag in _TAG.finditer(text):

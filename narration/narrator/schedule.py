@@ -9,12 +9,13 @@ from lifecycle.core.states import WORKING
 CALLS_BETWEEN = 4
 TIME_BETWEEN = timedelta(seconds=12)
 REST_AFTER_MISSES = timedelta(seconds=60)
+MOST_MISSES = 2
 MOST_REQUESTS = 30
 
 
 @dataclass(slots=True)
 class Narrator:
-    """Where a turn stood when the model was last asked about it."""
+    """The requests made about one turn, and the turn's counts at the time of the last."""
 
     requests: int = 0
     asked_at: datetime | None = None
@@ -23,11 +24,11 @@ class Narrator:
     work: int = 0
     tool_calls: int = 0
     failures: int = 0
-    spent: bool = False
+    spent: bool = False  # it has used up its requests
 
     @property
     def has_stopped(self) -> bool:
-        return self.misses >= 2 or self.spent
+        return self.misses >= MOST_MISSES or self.spent
 
 
 def is_wanted(facts: TurnFacts, state: str) -> bool:
@@ -43,7 +44,7 @@ def due(narrator: Narrator, facts: TurnFacts, state: str, now: datetime) -> date
         return None
     if narrator.asked_at is None:
         return now
-    if narrator.misses >= 2:
+    if narrator.misses >= MOST_MISSES:
         return narrator.asked_at + REST_AFTER_MISSES
     if record.failures > narrator.failures or record.tool_calls >= narrator.tool_calls + CALLS_BETWEEN:
         return now

@@ -14,7 +14,6 @@ from lifecycle import clock
 from lifecycle.api.auth import Ingests, token_of
 from lifecycle.api.errors import Problem
 from lifecycle.api.parsing import query_of
-from lifecycle.core import wording
 from lifecycle.core.events import Chat
 from lifecycle.core.states import OPEN, SubAgentState, TurnState
 from lifecycle.facts_store import facts_of
@@ -60,7 +59,7 @@ class Progress(BaseModel):
 
 
 def progress_in(token: Token, chat: Chat, *, any_account: bool = False) -> Progress:
-    """The caller has checked that the token may use this chat."""
+    """Describe the open turns in one chat. The caller has checked that the token may use it."""
     turns = Turn.objects.filter(state__in=OPEN, source=token.source_id)
     turns = turns.filter(platform=chat.platform, channel=chat.channel, thread=chat.thread)
     if not any_account:
@@ -68,14 +67,14 @@ def progress_in(token: Token, chat: Chat, *, any_account: bool = False) -> Progr
     elif token.accounts:
         turns = turns.filter(account__in=["" if name == "default" else name for name in token.accounts])
     listed = list(turns.order_by("pk")[:MOST_LISTED])
-    others = turns.count() - MOST_LISTED if len(listed) == MOST_LISTED else 0
+    others = turns[MOST_LISTED:].count()
     settings, facts = Levels().of(chat.platform, chat.channel), facts_of(listed)
     narrations = {row.pk: row.current_text for row in Narration.objects.filter(turn__in=listed) if settings.narration}
     snapshots = [
         (turn, TurnSnapshot(facts[turn.pk], turn.state, turn.reason, settings, narrations.get(turn.pk, "")))
         for turn in listed
     ]
-    text = progress.report([(turn.request, snapshot) for turn, snapshot in snapshots], max(others, 0), clock.now())
+    text = progress.report([(turn.request, snapshot) for turn, snapshot in snapshots], others, clock.now())
     return Progress(text=text, turns=[_shape(turn, snapshot) for turn, snapshot in snapshots])
 
 
@@ -88,7 +87,7 @@ def _shape(turn: Turn, snapshot: TurnSnapshot) -> TurnProgress:
         request=turn.request,
         state=TurnState(turn.state),
         reason=turn.reason or None,
-        explanation=wording.explain(turn.state, turn.reason),
+        explanation=turn.explanation,
         opened_at=turn.opened_at,
         tool_calls=turn.tool_calls,
         subagents=[SubAgentProgress.model_validate(subagent, from_attributes=True) for subagent in subagents],
