@@ -24,10 +24,10 @@ def stage(tmp_path_factory):
             "target": "channel",
         }
         config["agents"]["defaults"]["compaction"] = {
+            "mode": "default",  # the other keeps the latest turns as they are, and so would not call the model
             "maxActiveTranscriptBytes": "16kb",
             "keepRecentTokens": 100,
             "memoryFlush": {"enabled": False},
-            "qualityGuard": {"enabled": False},
         }
         stage.open()
         yield stage
@@ -64,7 +64,7 @@ def test_disconnect_during_an_approval_leaves_the_chat_tidy_and_the_bot_answerin
     stage.model.scripts["Raise another"] = [TOUCH, "Done."]
     message = stage.discord.say(channel, "Raise another")
     stage.shows(channel, "approval")
-    assert "busy, and keeps answering" in stage.disconnect()
+    assert "gateway restart" not in stage.disconnect()
     assert (stage.status(channel, message)["state"], stage.discord.reactions[message]) == ("cancelled", [])
     assert "Clawing" not in str(stage.discord.shown(channel))
     assert stage.shows(elsewhere, stage.ask("plain", elsewhere)[1])

@@ -112,6 +112,16 @@ def test_a_denied_approval(bridge):
     assert (bridge.play(after).turns(), ToolCall.objects.get().state) == (["responded"], "denied")
 
 
+def test_an_aborted_run_gets_no_tick(bridge):
+    assert (bridge.play("aborted").turns(), bridge.reactions()) == (["cancelled"], [""])
+
+
+def test_a_request_waits_for_a_compaction(bridge):
+    before, after = until(recorded("compaction"), hook="compaction", phase="end")
+    assert bridge.play(before, pause=0).turns("state", "reason") == [("responded", ""), ("waiting", "compaction")]
+    assert bridge.play(after).turns() == ["responded", "responded"]
+
+
 def test_chatter_gets_nothing(bridge):
     assert (bridge.play("ambient").reactions(), bridge.deliveries()) == (["", "✅"], [("tool", "delivered")])
 

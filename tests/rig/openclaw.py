@@ -87,7 +87,7 @@ def template_with(plugin):
 
 def restore(template):
     shutil.rmtree(LIVE, ignore_errors=True)
-    subprocess.run(["cp", "-a", template, LIVE], check=True)
+    subprocess.run(["cp", "-aT", template, LIVE], check=True)
 
 
 class ScriptedModel(Model):
