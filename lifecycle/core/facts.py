@@ -52,7 +52,7 @@ class Actor:
     waiting_call: str = ""
     waiting_until: datetime | None = None
     running_calls: int = 0
-    recent_calls: list[tuple[float, str, str, str]] = field(default_factory=list)  # each a `loops.RecentCall`
+    recent_calls: list[tuple[float, str, str, str, float | None]] = field(default_factory=list)  # see `loops`
 
     @property
     def has_worked_since_waiting(self) -> bool:

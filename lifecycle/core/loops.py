@@ -1,7 +1,7 @@
 """Notices an agent that repeats one call, or one short cycle of calls, with the same arguments.
 
 A false alarm is worse than a late one. So two calls are the same only if the tool and all its arguments are, each agent
-and sub-agent is judged alone, and a cycle with a wait in it is polling.
+and sub-agent is judged alone, and a cycle with a wait in it is polling. Equal calls that run at once count as one.
 
 For the agent and each sub-agent, we keep only the latest calls that could still be part of a loop, which is seldom more
 than four. They are sorted by their start times, so the order in which events arrive does not matter.
@@ -36,6 +36,7 @@ class RecentCall(NamedTuple):
     key: str
     signature: str  # of the tool and its arguments
     weight: str
+    ended_at: float | None
 
 
 def apply(facts: TurnFacts, event: events.ToolStarted | events.ToolFinished, loop_calls: int) -> None:
@@ -46,11 +47,10 @@ def apply(facts: TurnFacts, event: events.ToolStarted | events.ToolFinished, loo
     actor: Actor = facts.subagents[call.subagent] if call.subagent else facts.record
     recent = {each.key: each for each in map(RecentCall._make, actor.recent_calls)}
     if isinstance(event, events.ToolStarted):
-        recent[key] = RecentCall(call.started_at.timestamp(), key, *_identify(event))
-    elif all(each.weight != Weight.IF_IT_FAILS for each in recent.values()):
-        return  # an end matters only to a call that counts if it fails
-    if key in recent and recent[key].weight == Weight.IF_IT_FAILS:
-        recent[key] = recent[key]._replace(weight=_weight_after(call.state))
+        recent[key] = RecentCall(call.started_at.timestamp(), key, *_identify(event), None)
+    if key in recent and call.ended_at:
+        weight = _weight_after(call.state) if recent[key].weight == Weight.IF_IT_FAILS else recent[key].weight
+        recent[key] = recent[key]._replace(weight=weight, ended_at=call.ended_at.timestamp())
     most = 2 * max(loop_calls, LONGEST_CYCLE)  # twice, because calls that are still running may not count yet
     calls = _relevant(sorted(recent.values())[-most:])
     actor.recent_calls = list(calls)
@@ -111,12 +111,17 @@ def _loop_in(calls: Sequence[RecentCall], loop_calls: int) -> Loop | None:
         return None
     newest_first = calls[::-1]
     for cycle in range(1, LONGEST_CYCLE + 1):
-        counted = 0
+        counted, repeated_at = 0, dict[int, float]()  # by place in the cycle, the start of the last call counted
         for index, call in enumerate(newest_first):
             if call.weight == Weight.BREAKS or call.signature != newest_first[index % cycle].signature:
                 break
-            if call.weight == Weight.COUNTS:
-                counted += 1
+            if call.weight == Weight.COUNTS and _ended_before(call, repeated_at.get(index % cycle)):
+                counted, repeated_at[index % cycle] = counted + 1, call.at
             if counted == max(loop_calls, 2 * cycle):
                 return Loop(cycle, datetime.fromtimestamp(call.at, UTC))
     return None
+
+
+def _ended_before(call: RecentCall, repeated_at: float | None) -> bool:
+    """Whether the agent had this call's result when it made the same call again."""
+    return repeated_at is None or (call.ended_at is not None and call.ended_at <= repeated_at)

@@ -114,6 +114,23 @@ def test_the_order_of_arrival_changes_nothing(script, random):
     assert is_looping(random.sample(listed, len(listed))) == is_looping(listed)
 
 
+def in_parallel(*steps):
+    """Steps that all start before any of them ends."""
+    calls = [step | {"call": str(number)} for number, step in enumerate(steps)]
+    return [step | {"type": kind} for kind in ("tool.started", "tool.finished") for step in calls]
+
+
+@given(st.randoms())
+def test_equal_calls_that_are_made_at_once_are_no_loop(random):
+    listed = dated(in_parallel(*[call("draw", {"prompt": "A cat"})] * 12))
+    assert not is_looping(listed) and not is_looping(random.sample(listed, len(listed)))
+
+
+def test_a_pair_that_is_made_at_once_again_and_again_is_a_loop():
+    rounds = [step | {"call": f"{n} {step['call']}"} for n in range(5) for step in in_parallel(A, B)]
+    assert is_looping(dated(rounds))
+
+
 def test_the_alarm_stands_while_the_next_call_has_yet_to_fail():
     assert is_looping(dated([call("get", ok=False)] * 11)[:-1])
 
