@@ -227,9 +227,10 @@ def _erase_chat(chat: PendingChatErasure, *, keep_id: bool) -> None:
         return
     rate_limits.forget_chat(chat.channel)
     usage = DailyUsage.objects.filter(platform=chat.platform, channel=chat.channel)
-    for source_id in set(usage.values_list("source", flat=True)):
+    for source_id in Source.objects.values_list("pk", flat=True):
         with writing(source_id, clock.now()):
             usage.filter(source=source_id).update(channel="")
+            openclaw.forget_direct_chat(source_id, chat.platform, chat.channel)
     with db.transaction("settings"):
         retention.unused_chats(channel).delete()
         chat.delete()

@@ -14,7 +14,7 @@ from lifecycle.models import Channel, DailyUsage, Delivery, Incident, Translator
 from tests.feed.people import Person
 from tests.feed.test_alerts import phone_for
 from tests.feed.test_search import asked, found
-from tests.openclaw.playback import Playback
+from tests.openclaw.playback import Playback, recorded
 from tests.openclaw.test_translate import received
 from tests.rig.agent import key
 from tests.rig.discord import DIRECT, Fault
@@ -222,3 +222,14 @@ def test_history_offers_to_forget_nobody_when_two_people_have_the_id(world):
     admin = Person(admin=True).browser
     assert "/admin/forget/" not in admin.get("/history", {"sender": HER["sender"]}).text
     assert "/admin/forget/?platform=irc" in admin.get("/history", {"sender": HER["sender"], "channel": "irc/c"}).text
+
+
+@pytest.mark.parametrize("name", ["direct", "telegram-direct"])
+def test_what_the_bridge_remembers_of_a_direct_chat_goes(world, name):
+    request = next(record for record in recorded(name) if record["hook"] == "received")
+    bridge = Playback(world).play(name)
+    forget(request["platform"], request["sender"], "--yes")
+    remembered = str([*TranslatorState.objects.values_list("key", "value")])
+    assert request["sender"] not in remembered and DIRECT not in remembered
+    again = [record | {"boot": "next"} for record in recorded(name)]
+    assert bridge.play(again).turns() == ["responded"], "they can write again"

@@ -1,5 +1,6 @@
 """Erases a person from what the translator remembers, without disturbing the conversations that it follows."""
 
+from lifecycle.core.events import DIRECT
 from lifecycle.models import TranslatorState
 
 
@@ -24,4 +25,16 @@ def forget_turns(source_id: int, keys: list[str]) -> None:
     for state in TranslatorState.objects.filter(source=source_id, key__startswith="run ", value__has_key="spawns"):
         if state.value.get("turn") in keys:
             del state.value["spawns"]
+            state.save(update_fields=["value"])
+
+
+def forget_direct_chat(source_id: int, platform: str, channel: str) -> None:
+    """Drop the runs and the session of a chat in which nothing is going on. The caller holds the source's lock."""
+    user = channel.removeprefix(DIRECT).lower()
+    here = TranslatorState.objects.filter(source=source_id, value__chat__platform=platform)
+    for state in [state for state in here if state.value["chat"]["channel"] == channel]:
+        if state.key.startswith("run ") or user in state.key.lower().split(":"):
+            state.delete()
+        else:  # a session that other chats share
+            del state.value["chat"]
             state.save(update_fields=["value"])
