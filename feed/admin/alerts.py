@@ -121,14 +121,14 @@ def _to_test(target: AlertTarget) -> HttpResponse:
 class JobAdmin(Section):
     about = "Each job's schedule comes from its agent. Here you choose when its failures are worth an alert."
     when_empty = "A job appears once its agent has announced it."
-    list_display = ("name", "source", "alerts_after")
+    list_display = ("name", "source", "threshold")
     fields = ("alert_after",)
     search_fields = ("name",)
     ordering = ("name",)
 
     @admin.display(ordering="alert_after")
-    def alerts_after(self, job: Job) -> str:
-        return count(job.alert_after, "failure")
+    def threshold(self, job: Job) -> str:
+        return f"Alert after {count(job.alert_after, 'failure')}"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return Viewer.of_user(request.user).jobs().select_related("source").order_by("name")

@@ -79,7 +79,7 @@ class AgentAdmin(Section):
 
     @admin.display(description="Utility model")
     def narrated_by(self, agent: Agent) -> str:
-        return agent.utility_model or "From the channel’s settings, if any"
+        return agent.utility_model or "Uses the channel’s model, if any"
 
     @admin.display(description="Address")
     def address(self, agent: Agent) -> str:

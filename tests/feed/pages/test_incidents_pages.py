@@ -131,7 +131,7 @@ def test_the_admin_site_tests_a_target_and_never_shows_its_url(world, boss):
 def test_the_admin_site_sets_a_jobs_threshold(world, boss):
     world.send({"type": "job.finished", "job": "Backup", "ok": True})
     boss.post(f"/admin/lifecycle/job/{Job.objects.get().pk}/change/", {"alert_after": 3})
-    assert re.search(r"Backup \S+ 3", boss.read("/admin/lifecycle/job/"))
+    assert re.search(r"Backup \S+ Alert after 3 failures", boss.read("/admin/lifecycle/job/"))
 
 
 def test_a_failed_job_leads_to_its_run(world, boss):
