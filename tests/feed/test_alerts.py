@@ -8,7 +8,7 @@ import pytest
 
 from feed import forgetting
 from feed.alerts import client, pacing
-from feed.alerts.models import Alert, AlertTarget
+from feed.alerts.models import Alert, AlertGroup, AlertTarget
 from feed.webhooks import addresses
 from tests.rig.discord import Fault
 from tests.rig.receivers import Mailbox, Phone
@@ -199,6 +199,16 @@ def test_lost_answers_with_one_cause_are_one_alert_that_quotes_only_what_it_may(
         quoted[quotes] = [text for text in ("In the open", "Not shared") if text in str(alert)]
     assert quoted == {"none": [], "shared": ["In the open"], "all": ["In the open", "Not shared"]}
     assert not Alert.objects.exclude(body="")
+    for words in ("#room", "Missing Permissions"):
+        assert words in str(phones["all"].received) and words not in str(phones["none"].received)
+
+
+def test_a_lost_notice_of_ours_is_no_alert_by_default(world):
+    phone, turn = phone_for(world), world.ask()
+    world.discord.faults.append(Fault(turn.channel, 403, times=1e9))
+    turn.send("turn.finished", outcome="error")
+    world.wait(10)
+    assert world.get("/incidents", kind="delivery.failed")["results"] and phone.titles() == []
 
 
 def test_an_alert_that_waits_does_not_quote_someone_who_was_forgotten(world):
@@ -261,6 +271,47 @@ def test_alerts_outlast_an_outage_and_a_restart_and_keep_their_order(world, capl
     assert phone.titles() == ["Backup failed", "Resolved: Backup failed"]
     assert world.get(phone.path)["last_error"] == ""
     assert "s3cret" not in caplog.text + str([world.get("/alerts"), world.get(phone.path)])
+
+
+def test_a_target_that_is_down_gathers_no_reminders_and_an_alert_is_given_up_after_a_day(world):
+    phone = phone_for(world)
+    phone.status = 503
+    run_job(world)
+    world.wait(2 * 3600)
+    assert Alert.objects.count() == 1
+    set_state(world, "acknowledged")
+    world.be_down_for(86400)
+    world.wait(3)
+    assert list(Alert.objects.values_list("due_at", "sent_at", "body")) == [(None, None, "")]
+
+
+def test_turning_a_target_off_drops_what_waits_for_it(world):
+    phone = phone_for(world)
+    phone.status = 503
+    run_job(world)
+    world.configure(phone.path, enabled=False, url=world.get(phone.path)["url"])
+    phone.status = 200
+    world.configure(phone.path, enabled=True)
+    world.wait(60)
+    assert phone.titles() == [] and AlertTarget.objects.get().url == phone.url
+
+
+def test_a_cause_is_remembered_while_it_lasts_and_no_longer(world):
+    phone = phone_for(world, kinds=["job.failed", "turn.timeout"])
+    run_job(world)
+    set_state(world, "acknowledged")
+    turn = world.ask(stall_seconds=1)
+    world.wait(5)
+    set_state(world, "acknowledged")
+    world.wait(5)
+    world.send(BEAT)  # its death gives the stall another cause
+    world.wait(7)
+    turn.send("turn.finished", outcome="cancelled")
+    world.send(SETTLED)
+    world.wait(4500)
+    assert AlertGroup.objects.count() == 1
+    run_job(world, ok=True)
+    assert phone.titles()[-1] == "Resolved: Backup failed"
 
 
 def test_trouble_that_came_and_went_while_the_workers_were_dead_is_still_told(world):
@@ -328,6 +379,15 @@ def test_the_digest_comes_at_its_hour(world):
     for words in ("2 requests (1 answered)", "$1.50", "1 × turn undelivered", "Ada asked “Where is the report"):
         assert words in digest["message"]
     assert AlertTarget.objects.get().digest_due_at == due_at + timedelta(days=1)
+
+
+def test_the_digest_counts_those_whom_a_dead_source_owes_an_answer(world):
+    phone = phone_for(world, kinds=["spend.high"], digest="daily")
+    world.be_down_for(max(0, (AlertTarget.objects.get().digest_due_at - world.clock.now()).total_seconds() - 20))
+    world.ask()
+    world.send(BEAT)
+    world.wait(30)
+    assert "Still owed an answer: 1 request.\n- The agent went offline" in phone.received[0]["message"]
 
 
 def test_a_late_digest_covers_the_day_that_it_was_due_for(world):

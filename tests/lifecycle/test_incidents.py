@@ -184,6 +184,38 @@ def test_an_outage_across_chats_has_one_cause_and_ends_by_itself(world):
     assert story() == [("delivery.delayed", "recovered")] * 3
 
 
+def test_a_message_has_one_incident_at_a_time_as_it_is_held_up_lost_and_retried(world):
+    turn = world.ask()
+    world.discord.faults.append(fault := Fault(turn.channel, 503, times=1e9))
+    turn.answer()
+    world.wait(32)
+    fault.mode = 403
+    world.wait(30)
+    assert story() == [("delivery.delayed", "superseded"), ("turn.undelivered", "")]
+    fault.mode = 503
+    retry(world)
+    world.wait(32)
+    assert len(story()) == 2
+
+
+def test_an_activity_channels_lost_posts_are_one_incident_until_one_arrives(world):
+    room = world.channel()
+    world.configure("/settings", activity_channel={"platform": "discord", "channel": room})
+    world.discord.faults.append(refusal := Fault(room, 403, times=1e9))
+    for times, resolution in ((1e9, ""), (1e9, ""), (0, "recovered")):
+        refusal.times = times
+        world.ask().answer()
+        world.wait(10)
+        assert story() == [("delivery.failed", resolution)]
+
+
+def test_nobody_is_asked_to_approve_while_the_source_is_down(world):
+    world.ask(approval_seconds=10).send("waiting", on="approval")
+    world.send(BEAT)
+    world.wait(15)
+    assert story() == [("source.down", "")]
+
+
 def test_our_restart_does_not_hide_an_outage(world):
     turn = world.ask()
     world.discord.faults.append(Fault(turn.channel, 503, times=1e9))
