@@ -16,7 +16,7 @@ COPIED = ("Turn", "Message", "Event", "ToolCall", "SubAgent", "Delivery", "Activ
 
 def shifted(column, seconds):
     if connection.vendor == "sqlite":
-        return f"strftime('%Y-%m-%d %H:%M:%f', {column}, '{seconds} seconds')"
+        return f"strftime('%Y-%m-%d %H:%M:%f000', {column}, '{seconds} seconds')"  # Django compares six digits
     return f"{column} + interval '{seconds} seconds'"
 
 
