@@ -10,7 +10,16 @@ from django.db import models
 from lifecycle import sql
 from lifecycle.core import events
 from lifecycle.core.delivery import Phase
-from lifecycle.core.facts import CALLS_SHOWN, SUBAGENTS_SHOWN, CallFacts, Doing, ReplyFacts, SubAgentFacts, TurnFacts
+from lifecycle.core.facts import (
+    BUSY,
+    CALLS_SHOWN,
+    SUBAGENTS_SHOWN,
+    CallFacts,
+    Doing,
+    ReplyFacts,
+    SubAgentFacts,
+    TurnFacts,
+)
 from lifecycle.core.folding import DEEPEST_NESTING, MAIN
 from lifecycle.core.states import SPOKEN_BY_AGENT, SubAgentState, ToolCallState
 from lifecycle.counts import CountChanges
@@ -51,11 +60,12 @@ class FactsStore:
             if isinstance(event, events.SubAgentSpawned):
                 calls += [(turn.pk, key) for key in event.calls]
             subagents += [(turn.pk, key) for name in ("subagent", "parent") if (key := event.key_of(name))]
-        subagents += [(pk, call.subagent) for pk, call in self._calls.load_keys(calls)]
-        for _ in range(DEEPEST_NESTING):
-            if not (found := self._subagents.load_keys(subagents)):
-                break
-            subagents = [(pk, subagent.parent) for pk, subagent in found]
+        self._load_with_ancestors(subagents + [(pk, call.subagent) for pk, call in self._calls.load_keys(calls)])
+
+    def load_busy_subagents(self, turn: Turn) -> None:
+        """Load the nested sub-agents that are allowed a long silence, and their ancestors."""
+        self._subagents.load_where(turn.pk, doing=list(BUSY), parent=sql.NOT_EMPTY)
+        self._load_with_ancestors([(turn.pk, each.parent) for each in self.of(turn).subagents.values()])
 
     def load_calls_ended_by(self, turn: Turn, event: events.Event) -> None:
         if isinstance(event, events.TurnFinished):
@@ -75,7 +85,8 @@ class FactsStore:
         """Load what `verdict.judge` needs. Any changes to these turns' rows must have been saved."""
         turns = list(turns)
         for turn in turns:
-            self.of(turn).replies.clear()
+            facts = self.of(turn)
+            facts.agent, facts.replies = turn.agent, []
         answered = [turn.pk for turn in turns if turn.record.replies]
         rows = sql.fetch_first(Delivery, ("turn_id", *_REPLY_FIELDS), answered, _REPLY_GROUPS, ("-said_at", "-id"))
         replies = [(row[0], ReplyFacts(**dict(zip(_REPLY_FIELDS, row[1:], strict=True)))) for row in rows]
@@ -98,6 +109,12 @@ class FactsStore:
         self._calls.save()
         for old, new in self._subagents.save():
             counts.move(SubAgent, old, new)
+
+    def _load_with_ancestors(self, subagents: list[tuple[int, str]]) -> None:
+        for _ in range(DEEPEST_NESTING):
+            if not (found := self._subagents.load_keys(subagents)):
+                break
+            subagents = [(pk, subagent.parent) for pk, subagent in found]
 
 
 def facts_of(turns: Sequence[Turn], *, with_steps: bool = True) -> dict[int, TurnFacts]:

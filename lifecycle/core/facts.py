@@ -41,12 +41,16 @@ class Doing(StrEnum):
     NOTHING = ""  # it has ended, or was never announced
 
 
+BUSY = (Doing.TOOL, Doing.COMPACTION)  # these may be silent for `tool_stall_seconds`
+
+
 @dataclass(slots=True, kw_only=True)
 class Actor:
     """What the main agent and a sub-agent have in common."""
 
     heard: datetime  # its last sign of life
     worked_at: datetime | None = None  # the latest start or end of its own work
+    call_ended_at: datetime | None = None  # the latest end of a call of its own, which `worked_at` leaves out
     waiting_on: str = ""
     waiting_at: datetime | None = None
     waiting_call: str = ""
@@ -55,8 +59,14 @@ class Actor:
     recent_calls: list[tuple[float, str, str, str, float | None]] = field(default_factory=list)  # see `loops`
 
     @property
+    def may_have_call_to_approve(self) -> bool:
+        """While a call is still open, it is the one that waits, whatever the actor's other calls and replies do."""
+        return self.waiting_on == Reason.APPROVAL and self.running_calls > 0
+
+    @property
     def has_worked_since_waiting(self) -> bool:
-        return is_after(self.worked_at, self.waiting_at)
+        call_ended_at = None if self.may_have_call_to_approve else self.call_ended_at
+        return is_after(latest(self.worked_at, call_ended_at), self.waiting_at)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -122,6 +132,7 @@ class ReplyFacts:
     kind: str
     phase: str
     said_at: datetime
+    agent: str | None = None
     reason: str = ""
     reported: str = ""
     reported_at: datetime | None = None
@@ -166,7 +177,6 @@ class TurnRecord(Actor):
     started_at: datetime | None = None
     restarted_at: datetime | None = None  # the latest start, unless that may merely have come late
     began_work_at: datetime | None = None  # by anyone
-    call_ended_at: datetime | None = None  # the latest end of a call of its own, which `worked_at` leaves out
     concluded_at: datetime | None = None  # the latest final reply
     silent_at: datetime | None = None  # the latest final reply that was a silence token
     finish: Finish | None = None
@@ -188,6 +198,7 @@ class TurnRecord(Actor):
     subagents_ended: int = 0
     replies: int = 0  # to any chat, and with any that were dropped again
     has_subagent_rows: bool = False
+    has_lost_subagent: bool = False  # we gave up on one, and have heard nothing of the turn since
     has_deliveries: bool = False  # replies, or notices of ours
 
     loops: dict[str, Loop] = field(default_factory=dict)  # by sub-agent, with "" for the main agent
@@ -213,6 +224,11 @@ class TurnRecord(Actor):
     @property
     def subagents_running(self) -> int:
         return self.subagents - self.subagents_ended
+
+    @property
+    def awaits_subagent(self) -> bool:
+        """Giving up on a sub-agent does not finish the work that it was given."""
+        return self.subagents_running > 0 or self.has_lost_subagent
 
     @property
     def resumed_at(self) -> datetime | None:
@@ -243,10 +259,7 @@ class TurnRecord(Actor):
         if not self.waiting_on or self.has_worked_since_waiting:
             return Reason.NONE
         ends = [self.finish.at if self.finish else None]
-        # While a call is still open, it is the one that waits, whatever the agent's other calls and replies do.
-        if not (self.waiting_on == Reason.APPROVAL and self.running_calls):
-            if is_after(self.call_ended_at, self.waiting_at):
-                return Reason.NONE
+        if not self.may_have_call_to_approve:
             ends.append(self.concluded_at)
         if self.waiting_on == Reason.QUEUE:
             ends.append(self.started_at)
@@ -257,7 +270,7 @@ class TurnRecord(Actor):
     @property
     def has_concluded(self) -> bool:
         """Whether the agent has given a final reply, or chosen silence, and begun nothing since."""
-        if self.concluded_at is None or self.subagents_running:
+        if self.concluded_at is None or self.awaits_subagent:
             return False
         return not is_after(latest(self.began_work_at, self.resumed_at), self.concluded_at)
 
@@ -271,6 +284,7 @@ class TurnFacts:
     """
 
     record: TurnRecord
+    agent: str | None = None
     calls: dict[str, CallFacts] = field(default_factory=dict)
     subagents: dict[str, SubAgentFacts] = field(default_factory=dict)
     replies: list[ReplyFacts] = field(default_factory=list)  # oldest first

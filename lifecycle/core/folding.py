@@ -1,5 +1,6 @@
 """How each event adds to a turn's facts. Dated events give the same facts in any order."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from lifecycle.core import events
@@ -69,7 +70,16 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
 def give_up_on(facts: TurnFacts, subagent: SubAgentFacts, now: datetime) -> None:
     """End a sub-agent that never reported back. Its own report still counts if it comes."""
     _end_subagent(facts, subagent, SubAgentState.FAILED, "It never reported back.", now, now)
-    subagent.given_up = True
+    subagent.given_up = facts.record.has_lost_subagent = True
+
+
+def lineage(facts: TurnFacts, key: str) -> Iterator[SubAgentFacts]:
+    """The sub-agent with this key, then its parent, and so on."""
+    for _ in range(DEEPEST_NESTING):
+        if key not in facts.subagents:
+            return
+        yield facts.subagents[key]
+        key = facts.subagents[key].parent
 
 
 def interrupt(record: TurnRecord, resume_by: datetime | None) -> None:
@@ -127,8 +137,10 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
         record.reports_replies = False
     if had_ended and not record.ending:
         _reopen(record, now)
-    if record.interrupted:  # a killed run never finishes its calls
+    if record.interrupted:  # a killed run never finishes its calls, or their waits
         for call in facts.calls.values():
+            if call.is_running and call.subagent:
+                _note_work(facts.subagents[call.subagent], at)
             _abandon(facts, call, at)
 
 
@@ -155,7 +167,7 @@ def _note_work(actor: Actor, at: datetime) -> None:
 
 
 def _note_end(owner: Actor, call: CallFacts, at: datetime) -> None:
-    if isinstance(owner, TurnRecord) and call.key != owner.waiting_call:
+    if call.key != owner.waiting_call:
         owner.call_ended_at = latest(owner.call_ended_at, at)
     else:
         _note_work(owner, at)
@@ -286,16 +298,12 @@ def _subagent(facts: TurnFacts, key: str, at: datetime, now: datetime) -> SubAge
 def _hear(facts: TurnFacts, speaker: str, at: datetime, now: datetime) -> None:
     record = facts.record
     carry_on(record, now)
-    record.last_heard = now
+    record.last_heard, record.has_lost_subagent = now, False
     if speaker == MAIN:
         record.heard = now
         return
-    subagent = _subagent(facts, speaker, at, now)
-    if subagent.task is None:  # we cannot watch a sub-agent that was never announced
+    if _subagent(facts, speaker, at, now).task is None:  # we cannot watch a sub-agent that was never announced
         record.heard = now
     # Its ancestors are waiting for it, so they are as alive as it is.
-    for _ in range(DEEPEST_NESTING):
+    for subagent in lineage(facts, speaker):
         subagent.heard, subagent.quiet = now, False
-        if subagent.parent not in facts.subagents:
-            break
-        subagent = facts.subagents[subagent.parent]

@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 
 from lifecycle.core import loops
 from lifecycle.core.delivery import LOST
-from lifecycle.core.facts import Actor, Doing, ReplyFacts, SubAgentFacts, TurnFacts, TurnRecord
+from lifecycle.core.facts import BUSY, Actor, Doing, ReplyFacts, SubAgentFacts, TurnFacts, TurnRecord
 from lifecycle.core.moments import is_after
 from lifecycle.core.settings import Settings
 from lifecycle.core.states import DeliveryKind, DeliveryState, Reason, TurnState
@@ -43,16 +43,16 @@ def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
         return Verdict(TurnState.ERROR, Reason.FAILED)
     if ending and outcome == "cancelled" and not any(_answers_anyway(reply, ending.at) for reply in replies):
         return Verdict(TurnState.CANCELLED)
-    if outcome in ("ok", "cancelled") and not record.subagents_running:
+    if outcome in ("ok", "cancelled") and not record.awaits_subagent:
         return _by_replies(replies) if replies else _without_reply(record, now)
 
     stall = stall_deadline(facts, settings)
     has_stalled = stall is not None and now >= stall
-    if not ending and (record.interrupted or has_stalled) and record.has_concluded:
+    if not ending and (record.interrupted or has_stalled) and record.has_concluded and not record.running_calls:
         # An agent that has answered and then falls silent only forgot to say that it finished.
         return _by_replies(replies) if replies else Verdict(TurnState.SILENT)
     if record.interrupted:
-        return _interrupted(record, now)
+        return _interrupted(facts, now)
     if not record.reports_starts:
         return _awaiting_end(record, now)
     return _in_progress(facts, settings, stall, now)
@@ -64,20 +64,27 @@ def stall_deadline(facts: TurnFacts, settings: Settings) -> datetime | None:
         return None
     record = facts.record
     is_busy = record.running_calls > 0 or record.waiting == Reason.COMPACTION
-    own = _silent_since(record, record) + _silence_allowed(record, settings, is_busy=is_busy)
+    own = _silent_since(record, record) + silence_allowed(record, settings, is_busy=is_busy)
     return max([own, *(quiet_deadline(record, subagent, settings) for subagent in facts.running_subagents)])
 
 
 def quiet_deadline(record: TurnRecord, subagent: SubAgentFacts, settings: Settings) -> datetime:
     """When one sub-agent will have been silent for too long."""
-    is_busy = subagent.doing in (Doing.TOOL, Doing.COMPACTION)
-    return _silent_since(record, subagent) + _silence_allowed(record, settings, is_busy=is_busy)
+    return _silent_since(record, subagent) + silence_allowed(record, settings, is_busy=subagent.doing in BUSY)
 
 
 def abandon_deadline(record: TurnRecord, subagent: SubAgentFacts) -> datetime:
     """When we stop expecting a sub-agent of an open turn to report back."""
     patience = APPROVAL_ABANDON_AFTER if subagent.doing == Doing.APPROVAL else ABANDON_AFTER
     return _silent_since(record, subagent) + patience
+
+
+def silence_allowed(record: TurnRecord, settings: Settings, *, is_busy: bool) -> timedelta:
+    if is_busy:
+        return timedelta(seconds=settings.tool_stall_seconds)
+    if not record.reports_thinking:
+        return timedelta(seconds=max(settings.stall_seconds, settings.tool_stall_seconds))
+    return timedelta(seconds=settings.stall_seconds)
 
 
 def missing_reply(facts: TurnFacts) -> ReplyFacts | None:
@@ -93,14 +100,6 @@ def answer(facts: TurnFacts) -> ReplyFacts:
 
 def _silent_since(record: TurnRecord, actor: Actor) -> datetime:
     return max(actor.heard, record.silence_counts_from or actor.heard)
-
-
-def _silence_allowed(record: TurnRecord, settings: Settings, *, is_busy: bool) -> timedelta:
-    if is_busy:
-        return timedelta(seconds=settings.tool_stall_seconds)
-    if not record.reports_thinking:
-        return timedelta(seconds=max(settings.stall_seconds, settings.tool_stall_seconds))
-    return timedelta(seconds=settings.stall_seconds)
 
 
 def _replies_that_count(facts: TurnFacts) -> list[ReplyFacts]:
@@ -153,10 +152,24 @@ def _without_reply(record: TurnRecord, now: datetime) -> Verdict:
     return Verdict(TurnState.PROCESSING, Reason.FINISHING, last_chance)
 
 
-def _interrupted(record: TurnRecord, now: datetime) -> Verdict:
+def _given_up(facts: TurnFacts, reason: Reason) -> Verdict:
+    """The verdict on a turn whose end never came. A reply that arrived after its last request may be the answer."""
+    record = facts.record
+    has_yielded = record.ending is not None and record.ending.outcome == "yielded"
+    may_have_answered = not has_yielded and any(
+        reply.kind != DeliveryKind.ERROR
+        and reply.state == DeliveryState.DELIVERED
+        and not is_after(record.asked_again_at, reply.said_at)
+        for reply in facts.replies_since_reopening
+    )
+    return Verdict(TurnState.ERROR, Reason.UNKNOWN if may_have_answered else reason)
+
+
+def _interrupted(facts: TurnFacts, now: datetime) -> Verdict:
+    record = facts.record
     give_up = record.resume_by or _last_sign_of_life(record) + ABANDON_AFTER
     if now >= give_up:
-        return Verdict(TurnState.ERROR, Reason.INTERRUPTED)
+        return _given_up(facts, Reason.INTERRUPTED)
     return Verdict(TurnState.TIMEOUT, Reason.SOURCE_DOWN, give_up)
 
 
@@ -174,7 +187,7 @@ def _in_progress(facts: TurnFacts, settings: Settings, stall: datetime | None, n
     give_up = _last_sign_of_life(record) + patience
     overdue = (record.overdue_counts_from or record.first_heard) + timedelta(seconds=settings.timeout_seconds)
     if now >= give_up:
-        return Verdict(TurnState.ERROR, Reason.ABANDONED)
+        return _given_up(facts, Reason.ABANDONED)
     if stall and now < stall and loops.current(facts):
         return Verdict(TurnState.TIMEOUT, Reason.LOOPING, min(stall, give_up))
     if (record.approval_heard or now) >= overdue:  # this clock stands still during an approval

@@ -47,7 +47,8 @@ def cause(facts: TurnFacts, state: str, reason: str) -> str:
     if state == TurnState.ERROR and record.ending:
         return record.ending.error
     if state == TurnState.UNDELIVERED and (reply := verdict.missing_reply(facts)):
-        return reply.reason
+        # Whoever may see this turn need not be allowed to see that agent's messages.
+        return reply.reason if reply.agent in (None, facts.agent) else "The reply was another agent's."
     if reason == Reason.LOOPING:
         return _repeated_steps(facts)
     if reason == Reason.STALLED and record.subagents_running:

@@ -1,6 +1,5 @@
 """Whether a source is alive, and what its death or restart means for its open turns and runs."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from lifecycle.core import events, folding
@@ -18,16 +17,17 @@ HELD_BEAT_SECONDS, LOST_BEAT_SECONDS = 20, 1
 _MISSING_MESSAGES = {IncidentKind.TURN_UNDELIVERED, IncidentKind.DELIVERY_FAILED, IncidentKind.DELIVERY_DELAYED}
 
 
-def hear(ledger: Ledger, heartbeats: Sequence[events.Heartbeat] = ()) -> None:
-    """Any event is a sign of life."""
-    source, boot, booted_by = ledger.source, "", None
-    for beat in heartbeats:
-        if beat.at and beat.boot != source.boot and is_after(source.beat_at, beat.at):
-            continue  # a late one from an earlier process
-        if not source.connection:
-            source.beat_seconds = beat.every
-        boot, booted_by, source.beat_at = beat.boot, beat.at, beat.at
-    _alive(ledger, boot, booted_by)
+def hear(ledger: Ledger, beat: events.Heartbeat | None = None) -> None:
+    """Note a sign of life, which is a heartbeat or any other event."""
+    source = ledger.source
+    is_from_earlier_process = beat and beat.at and beat.boot != source.boot and is_after(source.beat_at, beat.at)
+    if beat is None or is_from_earlier_process:
+        _alive(ledger, "")
+        return
+    if not source.connection:
+        source.beat_seconds = beat.every
+    source.beat_at = beat.at
+    _alive(ledger, beat.boot, beat.at)
 
 
 def connected(ledger: Ledger, connection: str, boot: str) -> None:
@@ -50,7 +50,7 @@ def expect_beat(ledger: Ledger) -> None:
 
 def declare_down(ledger: Ledger) -> None:
     source = ledger.source
-    source.down_since, source.due_at = ledger.now, None
+    source.down_since, source.due_at, source.is_boot_in_doubt = ledger.now, None, True
     ledger.add_activity(ActivityKind.SOURCE_DOWN, f"{source.name} is down")
     outage = incidents.outage(ledger)
     incidents.open_incident(ledger, IncidentKind.SOURCE_DOWN, outage, f"{source.name} is down.", cause=outage)
@@ -75,7 +75,7 @@ def _alive(ledger: Ledger, boot: str, booted_by: datetime | None = None) -> None
     """`booted_by` is a time on the source's clock at which the process `boot` was running."""
     source = ledger.source
     restarted = bool(boot and source.boot) and boot != source.boot
-    if restarted or source.down_since:
+    if restarted or source.down_since or (boot and source.is_boot_in_doubt):
         for turn in ledger.open_turns():
             if boot and boot == source.boot:
                 folding.carry_on(turn.record, ledger.now)  # the same process: it was only cut off from us
@@ -84,12 +84,14 @@ def _alive(ledger: Ledger, boot: str, booted_by: datetime | None = None) -> None
             elif turn.record.interrupted or not source.down_since:
                 folding.interrupt(turn.record, ledger.now + RESUME_WITHIN)
     if restarted:
-        jobs.interrupt(ledger)
+        jobs.interrupt(ledger, booted_by)
+    if boot:
+        source.boot, source.is_boot_in_doubt = boot, False
     if source.down_since:
         ledger.add_activity(ActivityKind.SOURCE_UP, f"{source.name} is back")
         incidents.end_cause(ledger, IncidentKind.SOURCE_DOWN, incidents.outage(ledger))
     if source.retired_at:
         source.retired_at = None
         jobs.resume(ledger)
-    source.boot, source.heard_at, source.down_since = boot or source.boot, ledger.now, None
+    source.heard_at, source.down_since = ledger.now, None
     expect_beat(ledger)

@@ -30,6 +30,7 @@ class Intake:
     def __init__(self, ledger: Ledger, reach: Reach, *, skip_barred: bool) -> None:
         self._ledger, self._reach, self._skip_barred = ledger, reach, skip_barred
         self._messages: list[sql.Row] = []
+        self._first_beat: events.Heartbeat | None = None
         self._meter = usage.Meter(ledger)
 
     def record(self, batch: Sequence[events.Event]) -> Tally:
@@ -40,8 +41,10 @@ class Intake:
         duplicates = len(batch) - len(fresh)
         if self._reach.token.is_limited:
             fresh = self._within_reach(batch, fresh)
+        # One process sends a batch, so its first heartbeat covers the events before it. Later ones count in order.
+        self._first_beat = next((event for event in fresh if isinstance(event, events.Heartbeat)), None)
         if not all(map(_says_offline, batch)):
-            health.hear(ledger, [event for event in fresh if isinstance(event, events.Heartbeat)])
+            health.hear(ledger, self._first_beat)
         keys.open_missing(fresh)
         names.learn(ledger, fresh)
         ledger.facts.load_named([(turn, event) for event in fresh if (turn := keys.get(event.key_of("turn")))])
@@ -115,7 +118,10 @@ class Intake:
             jobs.record(ledger, event)
         elif isinstance(event, events.Usage):
             self._meter.record(turn, event)
-        elif turn and not isinstance(event, events.Heartbeat):
+        elif isinstance(event, events.Heartbeat):
+            if event is not self._first_beat:
+                health.hear(ledger, event)
+        elif turn:
             if isinstance(event, events.ToolStarted):
                 shown = turn.is_asked and ledger.settings(turn).command_text
                 data["line"] = tools.summarise(event.name, event.title, event.args, command_text=shown)

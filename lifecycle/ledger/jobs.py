@@ -30,6 +30,7 @@ CATCH_UP = timedelta(seconds=15)
 AFTER_RESTART = timedelta(seconds=5)
 # Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
+_INSTANT = timedelta(microseconds=1)
 
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
@@ -40,8 +41,7 @@ def record(ledger: Ledger, event: events.JobEvent) -> None:
     elif isinstance(event, events.JobFinished):
         _finish(ledger, job, event, at)
     elif job.defined_at is None or at >= job.defined_at:
-        job.defined_at = at
-        _define(ledger, job, event)
+        _define(ledger, job, event, at)
     _save(job, ledger.now)
     job_incidents.review(ledger, job, went_wrong=isinstance(event, events.JobFinished) and not event.ok)
 
@@ -60,11 +60,12 @@ def review(ledger: Ledger, job: Job) -> None:
     job_incidents.review(ledger, job, went_wrong=has_missed or bool(hung))
 
 
-def interrupt(ledger: Ledger) -> None:
-    """The source has restarted, so its runs fail unless their ends arrive at once."""
+def interrupt(ledger: Ledger, booted_by: datetime | None) -> None:
+    """The source has restarted, so the runs that began by `booted_by` fail unless their ends arrive at once."""
     deadline = ledger.now + AFTER_RESTART
     for job in Job.objects.filter(source=ledger.source, runs__deadline__gt=deadline).distinct():
-        _open_runs(job).update(deadline=deadline, summary="Its agent restarted before it reported its end.")
+        killed = _open_runs(job).filter(at__lte=booted_by) if booted_by else _open_runs(job)
+        killed.update(deadline=deadline, summary="Its agent restarted before it reported its end.")
         _save(job, ledger.now)
 
 
@@ -91,14 +92,17 @@ def named(ledger: Ledger, key: str) -> Job:
     return Job.objects.get_or_create(source=ledger.source, key=key, defaults={"name": key})[0]
 
 
-def _define(ledger: Ledger, job: Job, event: events.JobEvent) -> None:
+def _define(ledger: Ledger, job: Job, event: events.JobEvent, at: datetime) -> None:
     before = job.schedule, job.enabled, job.removed
-    job.removed = not isinstance(event, events.JobScheduled)
+    job.defined_at, job.removed = at, not isinstance(event, events.JobScheduled)
     if isinstance(event, events.JobScheduled):
         job.name, job.grace, job.enabled = event.name or job.key, event.grace, event.enabled
         job.cron, job.tz, job.every, job.anchor = event.cron, event.schedule.tz, event.every, event.anchor
     # Agents announce their jobs again at every start, which must not hide a run that they missed.
     if (job.schedule, job.enabled, job.removed) != before:
+        # If the change was reported late, some of the runs that we missed since were no longer due.
+        misses = job.runs.filter(state=JobState.MISSED, at__gt=at)
+        misses.filter(pk__in=[run.pk for run in misses if _next_due(job, run.at - _INSTANT) != run.at]).delete()
         _expect_run(job, ledger.now)
 
 
@@ -213,7 +217,11 @@ def _count_run(job: Job, run: JobRun, now: datetime, *, was_missed: bool) -> Non
 
 
 def _expect_run(job: Job, after: datetime) -> None:
-    job.next_due = job.schedule.next_after(after) if job.enabled and not job.removed else None
+    job.next_due = _next_due(job, after)
+
+
+def _next_due(job: Job, after: datetime) -> datetime | None:
+    return job.schedule.next_after(after) if job.enabled and not job.removed else None
 
 
 def _save(job: Job, now: datetime) -> None:

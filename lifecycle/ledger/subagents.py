@@ -1,11 +1,11 @@
-"""Sub-agents: the news of their start and end, and the watch on those that fall silent."""
+"""Announces the start and end of sub-agents, and notices those that fall silent."""
 
 from datetime import datetime, timedelta
 
 from lifecycle.core import events, folding, verdict
-from lifecycle.core.facts import SubAgentFacts
+from lifecycle.core.facts import BUSY, SubAgentFacts
 from lifecycle.core.moments import earliest
-from lifecycle.core.states import OPEN, ActivityKind, Reason, SubAgentState
+from lifecycle.core.states import OPEN, ActivityKind, Reason, SubAgentState, TurnState
 from lifecycle.core.text import clip, one_line
 from lifecycle.core.verdict import Verdict
 from lifecycle.ledger import notices, turn_incidents
@@ -30,9 +30,10 @@ def record(ledger: Ledger, turn: Turn, event: events.SubAgentSpawned | events.Su
 def watch(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
     """Act on the sub-agents that have gone quiet or will never report, and return when to look again."""
     facts = ledger.facts.of(turn)
+    if any(deadline <= ledger.now for deadline in _deadlines(ledger, turn, judged).values()):
+        _excuse_ancestors(ledger, turn)
     while True:
-        excused = turn.record.interrupted or facts.waiting == Reason.APPROVAL  # its silence has a known cause
-        deadlines = {each.key: _deadline(ledger, turn, each, judged, excused) for each in facts.running_subagents}
+        deadlines = _deadlines(ledger, turn, judged)
         late = [facts.subagents[key] for key, deadline in deadlines.items() if deadline <= ledger.now]
         if not late:
             return earliest(*deadlines.values())
@@ -42,14 +43,34 @@ def watch(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
                 _give_up_on(ledger, turn, subagent)
             else:
                 subagent.quiet = True
-                if others_are_working:  # or else the news that the whole turn has stalled says enough
+                if others_are_working:  # otherwise the whole turn is about to be announced as stalled
                     _announce_quiet(ledger, turn, subagent)
         ledger.save_facts()
         ledger.facts.load_quietest(turn, AT_ONCE)
 
 
+def _excuse_ancestors(ledger: Ledger, turn: Turn) -> None:
+    """Put off the deadline of each sub-agent that waits for a busy one, but not past that one's own."""
+    facts, settings = ledger.facts.of(turn), ledger.settings(turn)
+    allowed = verdict.silence_allowed(turn.record, settings, is_busy=False)
+    ledger.facts.load_busy_subagents(turn)
+    for busy in [subagent for subagent in facts.running_subagents if subagent.doing in BUSY]:
+        heard = min(ledger.now, verdict.quiet_deadline(turn.record, busy, settings) - allowed)
+        for ancestor in folding.lineage(facts, busy.parent):
+            if ancestor.doing not in BUSY:
+                ancestor.heard = max(ancestor.heard, heard)
+    ledger.save_facts()
+    ledger.facts.load_quietest(turn, AT_ONCE)
+
+
+def _deadlines(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, datetime]:
+    facts = ledger.facts.of(turn)
+    excused = turn.record.interrupted or facts.waiting == Reason.APPROVAL  # its silence has a known cause
+    return {each.key: _deadline(ledger, turn, each, judged, excused) for each in facts.running_subagents}
+
+
 def _deadline(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, judged: Verdict, excused: bool) -> datetime:
-    if judged.reason in (Reason.INTERRUPTED, Reason.ABANDONED):
+    if judged.state == TurnState.ERROR and judged.reason != Reason.FAILED:  # we have given up on the whole turn
         return ledger.now
     quiet_at = verdict.quiet_deadline(turn.record, subagent, ledger.settings(turn))
     if judged.state not in OPEN:  # nobody is waiting for it any more

@@ -20,6 +20,7 @@ class Source(models.Model):
     beat_seconds = models.FloatField(null=True, blank=True)
     beat_at = models.DateTimeField(null=True, blank=True)  # the latest heartbeat, on the sender's clock
     boot = models.CharField(max_length=255, blank=True)
+    is_boot_in_doubt = models.BooleanField(default=False)  # it has been down, and has named no `boot` since
     connection = models.CharField(max_length=32, blank=True)
     due_at = models.DateTimeField(null=True, blank=True)
     down_since = models.DateTimeField(null=True, blank=True)

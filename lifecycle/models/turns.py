@@ -156,6 +156,7 @@ class SubAgent(models.Model):
     doing = models.CharField(max_length=10, blank=True)
     heard = models.DateTimeField()
     worked_at = models.DateTimeField(null=True)
+    call_ended_at = models.DateTimeField(null=True)
     waiting_on = models.CharField(max_length=10, blank=True)
     waiting_at = models.DateTimeField(null=True)
     waiting_call = models.CharField(max_length=255, blank=True)

@@ -268,3 +268,50 @@ def test_an_end_that_overtakes_its_start_is_not_left_with_the_run_before(world):
     world.send(event("job.started", 20), event("job.finished", 90, ok=True, summary="first"))
     [job] = world.get("/jobs")["results"]
     assert [(run["state"], run["summary"]) for run in job["runs"]] == [("ok", "second"), ("ok", "first")]
+
+
+@pytest.mark.parametrize(
+    ("batch", "expected"),
+    [
+        ("a run b", "failed"),
+        ("run a b", "failed"),
+        ("a b run", "running"),
+        ("b run b", "running"),
+        ("run b", "running"),
+    ],
+)
+def test_a_batch_that_spans_a_restart_fails_only_the_earlier_processes_runs(world, batch, expected):
+    events = {name: {"type": "heartbeat", "every": DAY, "boot": name} for name in "ab"}
+    events["run"] = {"type": "job.started", "job": "j"}
+    boot(world, "a")
+    world.send(*(events[name] for name in batch.split()))
+    world.wait(10)
+    assert states() == [expected]
+
+
+def test_a_late_heartbeat_fails_no_run_of_the_new_process(world):
+    boot(world, "a")
+    report(world, "started", world.clock.now())
+    late = {"type": "heartbeat", "every": DAY, "boot": "b", "at": world.clock.now().isoformat()}
+    report(world, "started", world.clock.now())
+    world.send(late)
+    world.wait(10)
+    assert states() == ["failed", "running"]
+
+
+@pytest.mark.parametrize(
+    ("change", "misses"),
+    [
+        ({"enabled": False}, 1),
+        ({"type": "job.removed"}, 1),
+        ({"cron": "0 9 * * *"}, 1),
+        ({"cron": "0 */2 * * *"}, 2),
+        ({}, 3),
+    ],
+)
+def test_a_change_that_is_reported_late_withdraws_the_misses_that_were_no_longer_due(world, change, misses):
+    world.clock.moment = at("2026-05-01T12:30")
+    schedule(world, cron="0 * * * *")
+    world.wait(3 * HOUR)
+    schedule(world, **{"cron": "0 * * * *", "at": "2026-05-01T13:30:00Z", **change})
+    assert states() == ["missed"] * misses

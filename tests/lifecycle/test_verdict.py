@@ -48,6 +48,9 @@ def report(name, ok=True):
     return {"type": "subagent.finished", "subagent": name, "ok": ok}
 
 
+TWO_CALLS = [spawn("s"), start("a", subagent="s"), start("b", subagent="s")]
+
+
 def play(script):
     """Events arrive a millisecond apart, and a number is that many seconds of silence."""
     now, known = START, None
@@ -141,6 +144,18 @@ def judged(script):
         ([ASK, BEGIN, start("a"), start("b"), wait("approval"), end("a"), 900], "waiting approval"),
         ([ASK, BEGIN, start("a"), start("b"), wait("approval", call="b"), end("b")], "processing"),
         ([ASK, BEGIN, start(), wait("approval"), end()], "processing"),
+        ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s"), end("a"), 900], "waiting approval"),
+        ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s", call="b"), end("a"), 900], "waiting approval"),
+        ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s", call="b"), end("b")], "processing"),
+        ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s"), end("a"), end("b")], "processing"),
+        ([ASK, BEGIN, start(), reply(), 601], "timeout stalled"),
+        ([ASK, BEGIN, start(), reply(), finish()], "responded"),
+        ([ASK, BEGIN, reply(), start(), end(), 86401], "error unknown"),
+        ([ASK, BEGIN, reply(kind="tool"), THINK, 86401], "error unknown"),
+        ([ASK, BEGIN, reply("failed", "tool"), 86401], "error abandoned"),
+        ([ASK, BEGIN, reply(), finish("yielded"), 86401], "error abandoned"),
+        ([ASK, BEGIN, reply(kind="tool"), ASK, 86401], "error abandoned"),
+        ([ASK, BEGIN, reply(), finish(), ASK, 86401], "error abandoned"),
         ([ASK, BEGIN, reply(), finish(), ASK, BEGIN, finish(), 5], "silent"),
         ([ASK, BEGIN, reply("failed"), finish(), BEGIN, reply(kind="tool"), finish()], "undelivered failed"),
         ([ASK, BEGIN, reply("failed"), finish(), BEGIN, reply(), finish()], "responded"),

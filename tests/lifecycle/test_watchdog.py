@@ -310,3 +310,47 @@ def test_a_late_heartbeat_interrupts_no_turn_of_the_new_process(world, late):
     turn = world.ask()
     world.send(beats[late])
     assert world.state(turn) == "processing"
+
+
+@pytest.mark.parametrize(("boot", "state"), [("a", "waiting"), ("b", "error")])
+def test_a_source_that_was_cut_off_may_send_other_events_before_its_heartbeat(world, boot, state):
+    beat(world, boot="a")
+    turn = world.ask()
+    turn.send("waiting", on="approval")
+    world.wait(4)
+    world.ask()
+    for _ in range(2):
+        beat(world, every=600, boot=boot)
+    world.wait(200)
+    assert world.state(turn) == state
+
+
+def test_a_batch_that_spans_a_restart_interrupts_only_the_earlier_processes_turns(world):
+    old, new = ({"type": "heartbeat", "every": 600, "boot": boot} for boot in "ab")
+    before, after = ({"type": "message.received", "turn": key, "text": "Hi"} for key in ("before", "after"))
+    world.send(old, before, new, after)
+    assert dict(Turn.objects.values_list("key", "reason")) == {"before": "source_down", "after": ""}
+
+
+@pytest.mark.parametrize("busy", [{"type_": "tool.started", "name": "exec"}, {"type_": "waiting", "on": "compaction"}])
+def test_a_sub_agent_is_not_quiet_while_its_descendant_may_be(world, busy):
+    turn = world.ask()
+    spawn(turn, "logs")
+    spawn(turn, "archive", parent="logs")
+    spawn(turn, "tapes", parent="archive")
+    turn.send(call="c", subagent="tapes", **busy)
+    world.wait(595)
+    assert not SubAgent.objects.filter(quiet=True).exists() and "subagent.stalled" not in world.activity()
+    world.wait(10)
+    assert (world.state(turn), SubAgent.objects.filter(quiet=True).count()) == (("timeout", "stalled"), 3)
+
+
+def test_a_killed_sub_agents_approval_is_not_awaited_once_the_turn_resumes(world):
+    beat(world, every=600, boot="a")
+    turn = world.ask()
+    spawn(turn, "logs")
+    turn.send("tool.started", call="c", name="exec", subagent="logs")
+    turn.send("waiting", on="approval", subagent="logs")
+    beat(world, every=600, boot="b")
+    turn.send("turn.started")
+    assert world.state(turn) == "processing"

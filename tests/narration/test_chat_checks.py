@@ -122,3 +122,32 @@ def test_the_draft_keeps_its_steps_and_one_message_says_to_ask_again(world):
     boot(world, "b")
     world.wait(200)
     assert turn.shown() == ["Stopped before it finished.\n• Read the notes", ASK_AGAIN]
+
+
+@pytest.mark.parametrize("kind", ["final", "tool"])
+def test_nobody_is_told_to_ask_again_under_a_reply_that_may_be_their_answer(world, kind):
+    boot(world, "a")
+    turn = world.ask(progress=False)
+    turn.send("reply", text="Yes, it is safe.", kind=kind)
+    turn.tool(title="Save a note")
+    boot(world, "b")
+    world.wait(200)
+    assert (outcome(turn), turn.shown()) == (("error", "unknown"), ["Yes, it is safe.", UNKNOWN])
+
+
+@pytest.mark.parametrize("restarts", [True, False])
+@pytest.mark.parametrize(("replies", "reason"), [(1, "unknown"), (0, "interrupted")])
+def test_giving_up_on_a_sub_agent_does_not_finish_the_turn_that_waited_for_it(world, restarts, replies, reason):
+    boot(world, "a")
+    turn = world.ask()
+    turn.send("subagent.spawned", subagent="s", task="Audit")
+    if replies:
+        turn.send("reply", text="I will report back.")
+    turn.send("turn.finished", outcome="ok")
+    if restarts:
+        boot(world, "b")
+    world.wait(200 if restarts else 25 * 3600)
+    assert (outcome(turn), turn.reactions()) == (("error", reason if restarts or replies else "abandoned"), ["⚠️"])
+    turn.send("subagent.finished", subagent="s", ok=True)
+    turn.send("reply", text="It is clean.")
+    assert outcome(turn) == ("responded", None)

@@ -195,3 +195,11 @@ def test_two_agents_behind_one_bot_share_a_reaction_until_both_are_done(world):
     turn.answer()
     world.wait(1)
     assert turn.reactions() == ["✅"]
+
+
+@pytest.mark.parametrize(("agent", "cause"), [("main", "502 Bad Gateway"), ("ops", "The reply was another agent's.")])
+def test_a_turns_cause_does_not_quote_the_error_of_another_agents_reply(world, agent, cause):
+    turn = world.ask()
+    turn.send("reply.reported", text="Done.", agent=agent, outcome="failed", error="502 Bad Gateway")
+    turn.send("turn.finished", outcome="ok")
+    assert world.get(f"/turns/{world.row(turn).pk}")["cause"] == cause
