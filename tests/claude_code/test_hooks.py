@@ -103,6 +103,16 @@ def test_an_approval_may_take_hours_even_while_a_sub_agent_works(world):
     assert states() == ["waiting"]
 
 
+@pytest.mark.parametrize("agent", [{}, {"agent_id": "c", "agent_type": "Explore"}], ids=["main", "sub-agent"])
+@pytest.mark.parametrize(("ended", "state"), [("allowed", "waiting"), ("asked", "processing")])
+def test_only_the_call_that_was_asked_about_ends_an_approval(world, agent, ended, state):
+    calls = {url: {"tool_name": "WebFetch", "tool_input": {"url": url}, **agent} for url in ("allowed", "asked")}
+    play(world, [hook("UserPromptSubmit", prompt="Go"), hook("SubagentStart", **agent)])
+    play(world, [hook("PreToolUse", tool_use_id=url, **call) for url, call in calls.items()])
+    play(world, [hook("PermissionRequest", **calls["asked"]), hook("PostToolUse", tool_use_id=ended, **calls[ended])])
+    assert states() == [state]
+
+
 def test_a_session_that_dies_is_noticed(world):
     play(world, recorded("tools", until="PostToolUse"))
     world.wait(605)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints
 
 from lifecycle.core.events import Batch, Event
 from lifecycle.core.redaction import redacted_excerpt
+from lifecycle.core.tools import fingerprint
 
 AGENT = "claude-code"
 HOOKS = (
@@ -32,6 +33,7 @@ CHILDREN_REMEMBERED = 100
 PROMPTS_REMEMBERED = 20
 UNHEARD = "(The prompt came before openclaw-web was listening.)"
 
+_CALL_ENDS = {"PostToolUse", "PostToolUseFailure", "PermissionDenied"}
 _LAUNCHERS = {"Agent", "Task"}
 _QUESTIONS = {"AskUserQuestion", "ExitPlanMode"}
 _NOTIFICATION_FIELD = re.compile(r"<(task-id|status|summary)>([^<]{0,500})</")
@@ -60,6 +62,11 @@ class Hook(BaseModel):
     last_assistant_message: Words = ""
     background_tasks: list[dict[str, Any]] | None = None
 
+    @property
+    def call(self) -> str:
+        """Identifies a call by its tool and arguments, since a permission request has no `tool_use_id`."""
+        return f"{self.tool_name[:200]} {fingerprint(self.tool_input)}" if self.tool_name else ""
+
 
 class Launch(BaseModel):
     """A running call that starts a sub-agent. Only this call says what the task is."""
@@ -83,6 +90,7 @@ class Session(BaseModel):
     busy: bool = False
     typed_ahead: str = ""  # if the turn ends before reading it, it starts the next without a hook
     asking: dict[str, str] = {}  # who waits for a person ("" is the main agent), and in which turn
+    asked_about: dict[str, str] = {}  # for each of those, the `Hook.call` that needs the approval
     launches: dict[str, Launch] = {}
     children: dict[str, Child] = {}
 
@@ -99,14 +107,15 @@ class _Translator:
 
     def run(self) -> list[dict[str, Any]]:
         hook, session = self.hook, self.session
-        if hook.hook_event_name != "Notification":
+        if self.ends_wait:
+            session.asked_about.pop(hook.agent_id, None)
             self.emit("wait.ended", session.asking.pop(hook.agent_id, ""), subagent=self.speaker)
         match hook.hook_event_name:
             case "UserPromptSubmit" if not hook.agent_id:
                 self.prompted()
             case "PreToolUse":
                 self.tool_started()
-            case "PostToolUse" | "PostToolUseFailure" | "PermissionDenied":
+            case name if name in _CALL_ENDS:
                 self.tool_finished()
             case "PermissionRequest":
                 self.ask()
@@ -150,6 +159,15 @@ class _Translator:
     @property
     def speaker(self) -> str:
         return self.hook.agent_id if self.hook.agent_id in self.session.children else ""
+
+    @property
+    def ends_wait(self) -> bool:
+        """Whether the hook shows that its agent has its approval. The end of a parallel call does not."""
+        hook = self.hook
+        if hook.hook_event_name in _CALL_ENDS and (call := self.session.asked_about.get(hook.agent_id)):
+            # A question's arguments gain the answer, so it is known by its tool alone.
+            return hook.call == call or hook.tool_name in _QUESTIONS
+        return hook.hook_event_name != "Notification"
 
     @property
     def cause(self) -> str:
@@ -223,6 +241,7 @@ class _Translator:
     def ask(self) -> None:
         if self.turn:
             self.session.asking[self.hook.agent_id] = self.turn
+            self.session.asked_about[self.hook.agent_id] = self.hook.call
             self.emit("waiting", self.turn, on="approval", subagent=self.speaker)
 
     def compacting(self) -> None:
