@@ -181,6 +181,7 @@ class TurnRecord(Actor):
     silent_at: datetime | None = None  # the latest final reply that was a silence token
     finish: Finish | None = None
     first_finished_at: datetime | None = None
+    yielded_at: datetime | None = None  # its latest pause for its sub-agents
 
     first_heard: datetime
     last_heard: datetime  # from the main agent or any sub-agent

@@ -151,6 +151,8 @@ def _reopen(record: TurnRecord, now: datetime) -> None:
 def _finish(facts: TurnFacts, event: events.TurnFinished, at: datetime, now: datetime) -> None:
     record = facts.record
     record.first_finished_at = earliest(record.first_finished_at, at)
+    if event.outcome == "yielded":
+        record.yielded_at = latest(record.yielded_at, at)
     if not record.finish or (at, event.outcome) > (record.finish.at, record.finish.outcome):
         record.finish, record.finish_heard = Finish(at, event.outcome, event.error), now
     _abandon_calls_of(facts, MAIN, at)

@@ -41,7 +41,7 @@ def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
         return Verdict(TurnState.SILENT, Reason(record.held))
     if outcome == "error":
         return Verdict(TurnState.ERROR, Reason.FAILED)
-    if ending and outcome == "cancelled" and not any(_answers_anyway(reply, ending.at) for reply in replies):
+    if ending and outcome == "cancelled" and not any(_answers_anyway(record, reply, ending.at) for reply in replies):
         return Verdict(TurnState.CANCELLED)
     if outcome in ("ok", "cancelled") and not record.awaits_subagent:
         return _by_replies(replies) if replies else _without_reply(record, now)
@@ -118,10 +118,15 @@ def _replies_that_count(facts: TurnFacts) -> list[ReplyFacts]:
     return [reply for reply in earlier if reply.kind == DeliveryKind.FINAL and reply.phase in LOST] + current
 
 
-def _answers_anyway(reply: ReplyFacts, stopped_at: datetime) -> bool:
-    if reply.kind == DeliveryKind.TOOL:
-        return reply.said_at > stopped_at
-    return reply.kind == DeliveryKind.FINAL
+def _answers_anyway(record: TurnRecord, reply: ReplyFacts, stopped_at: datetime) -> bool:
+    """Whether a reply answers a turn that was stopped."""
+    if reply.kind == DeliveryKind.ERROR:
+        return False
+    if reply.said_at > stopped_at:
+        return True
+    # What it said when it yielded was no answer, so only a final since it resumed counts.
+    has_resumed = is_after(record.resumed_at, record.yielded_at) and not is_after(record.resumed_at, reply.said_at)
+    return reply.kind == DeliveryKind.FINAL and (record.yielded_at is None or has_resumed)
 
 
 def _by_replies(replies: list[ReplyFacts]) -> Verdict:

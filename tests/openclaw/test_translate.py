@@ -342,6 +342,19 @@ def test_an_approval_ends_only_with_the_work_of_whoever_waits(bridge):
     assert bridge.play([lifecycle("c", "approval-resolved")]).turns() == ["processing"]
 
 
+def test_parallel_calls_each_wait_for_their_own_approval(bridge):
+    def asks(name):
+        return [tool("a", name), lifecycle("a", "waiting-approval", call=tool("a", name)["call"])]
+
+    def allows(name):
+        return [lifecycle("a", "approval-resolved", call=tool("a", name)["call"]), tool("a", name, "result")]
+
+    bridge.play([received("1"), prompt("a"), *asks("exec"), *asks("write"), tool("a", "read")], pause=700)
+    assert bridge.turns("state", "reason") == [("waiting", "approval")]
+    assert bridge.play(allows("write"), pause=700).turns("state", "reason") == [("waiting", "approval")]
+    assert bridge.play(allows("exec")).turns() == ["processing"]
+
+
 @pytest.mark.parametrize(("error", "status"), [(OverflowError, 200), (OperationalError, 503)])
 def test_a_bad_record_blocks_no_other_and_an_outage_loses_none(bridge, monkeypatch, caplog, error, status):
     def apply(facts, event, *rest):
