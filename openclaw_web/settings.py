@@ -29,7 +29,8 @@ APPEND_SLASH = False
 if PUBLIC_URL.startswith("https://"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$", r"^api/"]  # neighbours call these without the proxy
+    # Programs on the same network call these without the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$", r"^api/", r"^v1/traces$"]
     SECURE_HSTS_SECONDS = 365 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
@@ -140,6 +141,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         "axes": {"level": "ERROR"},  # it would log the name that was tried, which is often a password
         "django.request": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"level": "CRITICAL"},  # its advice is wrong here, and the response has ours
         "channels_redis.pubsub": {"level": "CRITICAL"},  # a traceback a second while Redis is down
         "discord.client": {"level": "ERROR"},
         "discord.state": {"level": "ERROR"},

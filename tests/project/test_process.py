@@ -99,6 +99,9 @@ def test_the_env_file_can_name_the_proxy(tmp_path, discord, model):
             headers = {"Authorization": product.admin.headers["Authorization"], "X-Forwarded-Proto": "https"}
             page = proxy.get(f"{product.url}/api/v1/turns?limit=1", headers=headers).json()
         assert page["next"].startswith("https://")
+        assert product.ingest.post(f"{product.url}/v1/traces", json={}).status_code == 200
+        stranger = product.admin.get(f"{product.url}/", headers={"Host": "other.example"})
+        assert "OPENCLAW_WEB_URL" in stranger.text and "ALLOWED_HOSTS" not in product.log.read_text()
     finally:
         product.kill()
 
