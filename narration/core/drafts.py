@@ -69,7 +69,7 @@ def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:
         return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", step, *subagent_lines(facts)))
     if turn.state == TurnState.ERROR and (turn.reason == Reason.FAILED or facts.record.error_told):
         # A message of its own gives the error, and the draft stays as the record of the work.
-        ending = "We lost track of this request." if turn.reason == Reason.UNKNOWN else "Stopped before it finished."
+        ending = "It may not have finished." if turn.reason == Reason.UNKNOWN else "Stopped before it finished."
         return Wanted(Presence.KEPT, _lines(ending, *subagent_lines(facts), *_steps(facts)))
     if turn.state in TROUBLED:
         return Wanted(Presence.KEPT, _lines(f"⚠️ {explanation}"))

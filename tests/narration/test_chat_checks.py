@@ -54,7 +54,7 @@ def test_nor_is_it_denied_after_a_day_of_silence(world):
 
 @pytest.mark.parametrize(
     ("sends_its_own", "told"),
-    [(True, ["We lost track of this request.", UNKNOWN]), (False, ["Stopped before it finished.", ASK_AGAIN])],
+    [(True, ["It may not have finished.", UNKNOWN]), (False, ["Stopped before it finished.", ASK_AGAIN])],
 )
 def test_where_the_chat_cannot_be_read_we_know_only_what_passes_through_us(world, turn, sends_its_own, told):
     if sends_its_own:
