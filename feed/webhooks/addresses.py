@@ -15,7 +15,7 @@ _AWS_METADATA = IPv6Address("fd00:ec2::254")  # the one that is not in a link-lo
 
 
 def is_link_local(host: str) -> bool:
-    """False for a name, which `open_socket` judges once it is resolved."""
+    """Whether the host is a link-local address. A name is not: `open_socket` checks it once it is resolved."""
     try:
         address = ip_address(host.strip("[]"))
     except ValueError:
@@ -34,7 +34,7 @@ def spells_link_local(host: str) -> bool:
 
 
 def checked_url(text: str) -> str:
-    """The URL as a browser would read it, so that no other spelling of an address gets by. Raises ValueError."""
+    """Normalise the URL as a browser would, and raise a ValueError if it is invalid or link-local."""
     try:
         url = _HTTP_URL.validate_python(text)
     except pydantic.ValidationError:
@@ -55,7 +55,7 @@ def validate_url(text: str) -> None:
 
 
 def open_socket(target: AddrInfoType) -> socket.socket:
-    """Every connection starts here, with the very address that it will use, whatever DNS said earlier."""
+    """Make a connection's socket, unless its resolved address is link-local. DNS may change after a URL is saved."""
     family, kind, protocol, _, address = target
     if is_link_local(str(address[0])):
         raise PermissionError(0, f"{address[0]} is a link-local address")

@@ -89,10 +89,10 @@ class Calling(Batch[WebhookCall, Post, client.Outcome]):
             self._pause(min(result.retry_after, RETRY_SECONDS[-1]))
         if row.due_at and self.webhook.paused_until:
             row.due_at = max(row.due_at, self.webhook.paused_until)
-        _judge(self.webhook, attempt)
+        _disable_if_failing(self.webhook, attempt)
 
     def _pause(self, seconds: float) -> None:
-        """Make no call to this webhook for that long, whichever call it was that asked for the wait."""
+        """Hold back all of this webhook's calls for that long."""
         until = self.now + timedelta(seconds=seconds)
         self.webhook.paused_until = max(until, self.webhook.paused_until or until)
         self.webhook.save(update_fields=["paused_until"])
@@ -105,7 +105,7 @@ def _in_flight(now: datetime) -> QuerySet[WebhookCall]:
     return WebhookCall.objects.exclude(holder="").filter(due_at__gt=now)
 
 
-def _judge(webhook: Webhook, attempt: WebhookAttempt) -> None:
+def _disable_if_failing(webhook: Webhook, attempt: WebhookAttempt) -> None:
     failing_since = None if attempt.ok else webhook.failing_since or attempt.at
     reason = ""
     if attempt.status == HTTPStatus.GONE:

@@ -50,7 +50,7 @@ async def post(url: str, secret: str, key: str, body: str) -> Outcome:
         detail = "" if status else f"There was no response within {CALL_SECONDS} seconds."
     except aiohttp.ClientConnectorError as error:
         detail = f"Cannot connect: {error.os_error.strerror or error.os_error}"
-    except Exception as error:  # whatever a stranger's server does. The message could quote the URL.
+    except Exception as error:  # only its type is kept, because its message could quote the URL
         detail = f"The call failed with {type(error).__name__}."
     milliseconds = round((time.monotonic() - started) * 1000)
     return Outcome(status, redacted_excerpt(storable(detail), BYTES_READ), milliseconds, retry_after)

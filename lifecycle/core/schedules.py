@@ -71,7 +71,7 @@ class Schedule:
         return None
 
     def on_time_until(self, start: datetime) -> datetime:
-        """The latest due time that a run with this start can be meant for. It is never half a period away or more."""
+        """The latest due time that a run with this start can be meant for, at most half a period later."""
         if self.every and not self.is_fixed:
             return start + timedelta(seconds=self.every / 2)
         due = self.next_after(start)

@@ -88,7 +88,7 @@ def excuse_silence(ledger: Ledger) -> None:
 
 
 def named(ledger: Ledger, key: str) -> Job:
-    """The source's job with this key. Any event can be the first that we hear of it."""
+    """The source's job with this key. It is created if this is its first event."""
     return Job.objects.get_or_create(source=ledger.source, key=key, defaults={"name": key})[0]
 
 
@@ -100,7 +100,7 @@ def _define(ledger: Ledger, job: Job, event: events.JobEvent, at: datetime) -> N
         job.cron, job.tz, job.every, job.anchor = event.cron, event.schedule.tz, event.every, event.anchor
     # Agents announce their jobs again at every start, which must not hide a run that they missed.
     if (job.schedule, job.enabled, job.removed) != before:
-        # If the change was reported late, some of the runs that we missed since were no longer due.
+        # If the change was reported late, some of the runs marked as missed since then were no longer due.
         misses = job.runs.filter(state=JobState.MISSED, at__gt=at)
         misses.filter(pk__in=[run.pk for run in misses if _next_due(job, run.at - _INSTANT) != run.at]).delete()
         _expect_run(job, ledger.now)
@@ -115,7 +115,7 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
         _withdraw_misses(job, following)
         return
     if spanning := _reported_runs(job).filter(started_at__lt=at, finished_at__gte=at + slack).first():
-        # That run's end was this one's, and arrived first. The earlier start has yet to hear of its own.
+        # This run's end came first and went to an earlier start. Swap the starts, and leave the earlier one running.
         at, spanning.at, spanning.started_at = spanning.at, at, at
         spanning.save()
     deadline = ledger.now + _run_limit(job)
@@ -205,7 +205,7 @@ def _withdraw_misses(job: Job, run: JobRun) -> bool:
 
 
 def _count_run(job: Job, run: JobRun, now: datetime, *, was_missed: bool) -> None:
-    """Take a new run as the one that was expected, unless it is the late report of an earlier one."""
+    """Move `next_due` past a new run, unless the run is the late report of an earlier one."""
     if job.next_due is None or _reported_runs(job).filter(at__gt=run.at).exists():
         return
     if not job.schedule.is_fixed:

@@ -12,11 +12,8 @@ WARNING = "warning"
 
 
 def notify(ledger: Ledger, turn: Turn, text: str, key: str = "") -> None:
-    """Say something in the turn's chat. With a key of `routing.NOTICE_SETTINGS`, only if that setting asks for it."""
-    if turn.is_asked and not turn.platform:
-        return
-    name = routing.NOTICE_SETTINGS.get(key)
-    if name and not any(getattr(settings, name) for settings in ledger.levels.possible(turn.platform, turn.channel)):
+    """Say something in the turn's chat. An optional notice has a `key`, and a setting that asks for it."""
+    if (turn.is_asked and not turn.platform) or not any(routing.notice_policies(ledger, turn, key)):
         return
     agent = turn.agent if turn.is_asked else None
     notice = ledger.add_delivery(text, turn=turn, kind=DeliveryKind.NOTICE, key=key, agent=agent, said_at=ledger.now)

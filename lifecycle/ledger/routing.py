@@ -12,12 +12,12 @@ from lifecycle.models.common import InChat
 WITHHELD = "This channel shows only what the agent sends with its message tool."
 NO_DESTINATION = "No message.received has said which chat this turn is in."
 NO_PARENT = "We could not learn which channel's settings apply in this chat."
-# An event can come long after what it describes.
+# How long an event may come after what it describes, such as a request after its reply.
 REPORT_LAG = timedelta(minutes=2)
-# A lookup's answer routes what waits for it. This is for when that is missed.
+# A message that waits for a channel lookup is routed when that ends, and this often in case the end is missed.
 LOOK_AGAIN = timedelta(seconds=2)
 # The key of a notice that is optional, and the setting that asks for it.
-NOTICE_SETTINGS = {"timeout": "notify_timeout", "subagent": "notify_subagents"}
+_NOTICE_SETTINGS = {"timeout": "notify_timeout", "subagent": "notify_subagents"}
 
 
 def route(ledger: Ledger, delivery: Delivery) -> None:
@@ -59,14 +59,14 @@ def retry(ledger: Ledger, delivery_id: int) -> bool:
 
 
 def _route_final(ledger: Ledger, delivery: Delivery, turn: Turn) -> None:
-    """The turn's own chat has the first say, so that naming another chat is no way round its setting."""
+    """Send or withhold a final. The turn's own chat is checked first, so naming another does not bypass its setting."""
     for row in [turn, delivery] if delivery.proactive else [delivery]:
         policies = _reply_policies(ledger, row)
         if len(policies) > 1:
             _await_parent(ledger, delivery, row)
             return
         if policies == {"message_tool_only"}:
-            if row is turn and (home := turn.chat):  # no other chat may hear of it
+            if row is turn and (home := turn.chat):  # so that no other chat's delivery note quotes it
                 delivery.move_to(home)
                 delivery.proactive, delivery.conversation = False, turn.conversation
             _withhold(ledger, delivery)
@@ -101,15 +101,20 @@ def drop_if_repeat(ledger: Ledger, delivery: Delivery) -> bool:
     return False
 
 
+def notice_policies(ledger: Ledger, row: InChat, key: str) -> set[bool]:
+    """Each answer that this chat's settings could give to whether a notice with this key is wanted."""
+    if key not in _NOTICE_SETTINGS:
+        return {True}
+    return {getattr(each, _NOTICE_SETTINGS[key]) for each in ledger.levels.possible(row.platform, row.channel)}
+
+
 def _reply_policies(ledger: Ledger, row: InChat) -> set[str]:
     """Each value that `visible_replies` could have in this chat."""
     return {settings.visible_replies for settings in ledger.levels.possible(row.platform, row.channel)}
 
 
 def _route_notice(ledger: Ledger, delivery: Delivery) -> None:
-    wanted = {True}
-    if name := NOTICE_SETTINGS.get(delivery.key):
-        wanted = {getattr(settings, name) for settings in ledger.levels.possible(delivery.platform, delivery.channel)}
+    wanted = notice_policies(ledger, delivery, delivery.key)
     if not delivery.platform or wanted == {False}:
         ledger.remove_delivery(delivery)
     elif wanted == {True}:

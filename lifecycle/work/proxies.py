@@ -1,4 +1,4 @@
-"""Which proxy an outgoing call goes through. Client libraries differ on this, so each of them is told."""
+"""Which proxy an outgoing call goes through. Client libraries differ on this, so we choose for all of them."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
@@ -35,11 +35,11 @@ class Proxy:
 
     @property
     def http_url(self) -> str | None:
-        """For aiohttp's `proxy`, which knows no SOCKS. Use it together with `connector`."""
+        """The value for aiohttp's `proxy`. It is None for SOCKS, which `connector` handles."""
         return self.url if self.url and self.url.startswith("http") else None
 
     def connector(self, **options: Any) -> aiohttp.TCPConnector:
-        """Call it on the loop that will use it."""
+        """Make a connector for aiohttp. Call this on the event loop that will use it."""
         if self.url and not self.http_url:
             return aiohttp_socks.ProxyConnector.from_url(self.url, rdns=True, **options)
         return aiohttp.TCPConnector(**options)

@@ -19,7 +19,7 @@ from narration.platforms.errors import NETWORK_ERRORS
 from narration.platforms.markdown.mattermost import mattermost_names, to_mattermost
 
 NONCE_PROP = "openclaw_web_nonce"
-HISTORY_READ = 1000  # all that the server returns
+HISTORY_READ = 1000  # the most posts that the server returns
 LOOK_UP_SECONDS = 3
 
 _GRANT = "Add the bot to the team and the channel, and let it create and edit posts there."
@@ -38,7 +38,7 @@ class Mattermost(Platform):
         self._direct: dict[str, str] = {}
 
     def size(self, markdown: str) -> int:
-        return utf16_length(markdown) + markdown.count("@")  # each may have to be disarmed
+        return utf16_length(markdown) + markdown.count("@")  # each @ may get a zero-width space
 
     async def send(self, chat: Chat, message: Outgoing) -> str:
         # This stops previews, but also makes links unclickable.
@@ -55,7 +55,7 @@ class Mattermost(Platform):
         try:
             return str((await self._call("POST", path, post))["id"])
         except PlatformError as error:
-            if error.failure == Failure.REFUSED and "silent" in str(error).lower():  # only a bot account may ask it
+            if error.failure == Failure.REFUSED and "silent" in str(error).lower():  # only bots may post silently
                 return str((await self._call("POST", "/posts", post))["id"])
             if error.failure != Failure.REFUSED or (root := await self._root(chat)) == chat.thread:
                 raise
@@ -123,11 +123,11 @@ class Mattermost(Platform):
         return _id(self._direct.get(chat.channel, chat.channel))
 
     async def _root(self, chat: Chat) -> str:
-        """An agent may name a thread by any post in it, but the server takes only the first."""
+        """The thread's first post, which the server requires. An agent may name a thread by any post in it."""
         return (await self._post(chat.thread)).get("root_id") or chat.thread
 
     async def _post(self, post_id: str) -> dict[str, Any]:
-        """Empty if the server will not show it."""
+        """Fetch a post, or return an empty one if the server refuses."""
         try:
             return await self._call("GET", f"/posts/{_id(post_id)}") if post_id else {}
         except PlatformError as error:
@@ -144,7 +144,7 @@ class Mattermost(Platform):
                 raise
 
     async def _call(self, method: str, path: str, body: object = None, *, post: str = "") -> Any:
-        """`post` is the one that the call acts on, which may have been deleted."""
+        """Make one request. `post` is the post that it acts on, which may have been deleted."""
         self.errors.check()
         if not self.api_url.startswith(("http://", "https://")):
             raise PlatformError(Failure.REFUSED, "Set MATTERMOST_API_URL to the server's address, with its https://.")

@@ -86,7 +86,8 @@ class Slack(Platform):
     async def history(self, chat: Chat, since: datetime) -> list[Posted] | None:
         read = AsyncWebClient.conversations_replies if chat.thread else AsyncWebClient.conversations_history
         query = {"oldest": f"{since.timestamp():.6f}", "limit": 200, "include_all_metadata": True}
-        query |= {"ts": chat.thread} if chat.thread else {}
+        if chat.thread:
+            query["ts"] = chat.thread
         found: list[dict[str, Any]] = []
         for _ in range(HISTORY_PAGES):
             page = await self._call(read, chat, Call.READ, **query)
@@ -121,6 +122,7 @@ class Slack(Platform):
         return missing
 
     async def _own(self, messages: list[dict[str, Any]]) -> list[Posted]:
+        """The bot's messages, oldest first: ours have a nonce, and the agent's are known by their author."""
         me = await self._call(AsyncWebClient.auth_test) if not all(map(_nonce, messages)) else None
         authors = {me["user_id"], me["bot_id"]} - {None} if me else set()
         return [
@@ -138,7 +140,7 @@ class Slack(Platform):
     def _client(self, session: aiohttp.ClientSession) -> AsyncWebClient:
         # Its default retry handler sends again after a broken connection, which can post twice.
         client = AsyncWebClient(self.token, self.api_url or self.public_api, session=session, retry_handlers=[])
-        client.proxy = self.proxy.http_url  # as an argument, None would have it read the environment
+        client.proxy = self.proxy.http_url  # the constructor would take None to mean the environment's proxy
         return client
 
     async def _call(
@@ -148,10 +150,11 @@ class Slack(Platform):
         budget: Call | None = None,
         **arguments: Any,
     ) -> Any:
-        """`budget` names the calls that a 429 stops in the whole workspace. Without it, a 429 stops one channel."""
+        """Make one request. A 429 stops the calls of `budget` in the whole workspace, or else one channel's."""
         self.errors.check()
         try:
-            arguments |= {"channel": await self._channel(chat)} if chat else {}
+            if chat:
+                arguments["channel"] = await self._channel(chat)
             async with aiohttp.ClientSession(connector=self.proxy.connector()) as session:
                 return await method(self._client(session), **arguments)
         except NETWORK_ERRORS as error:

@@ -19,8 +19,8 @@ from narration.core.splitting import utf16_length
 from narration.platforms.base import DIRECT_CHAT, ChatInfo, Outgoing, Platform
 from narration.platforms.markdown.telegram import to_telegram
 
-GENERAL_TOPIC = "1"  # which must not be named in a send
-MOST_ENTITIES = 100  # it ignores the rest
+GENERAL_TOPIC = "1"  # a send that names it is refused
+MOST_ENTITIES = 100  # in one message; Telegram ignores any more
 
 _WRITES = (Call.SEND, Call.EDIT, Call.DELETE, Call.REACT, Call.UNREACT)
 _IN_A_GROUP = Budget(_WRITES, 20, 60, reserved=4)
@@ -37,7 +37,7 @@ _FIXES = {
     "reaction_invalid": "Allow 👀, 👍, 🥱 and 😱 as reactions in the chat.",
 }
 
-# We call by name, since the typed methods fail on a response that lacks a field which we have no use for.
+# We use `do_api_request`, because the typed methods fail if a response lacks a field, even one that we never read.
 warnings.filterwarnings("ignore", r"Please use 'Bot\.\w+' instead|.*`retry_after` will be of type")
 
 
@@ -70,7 +70,7 @@ class Telegram(Platform):
         self._is_direct_messages: dict[str, bool] = {}
 
     def size(self, markdown: str) -> int:
-        """The larger of its length with links written out, as a retry sends it, and its share of the entities."""
+        """Count its length as plain text, which a retry sends, or its share of the entity limit if that is more."""
         length = utf16_length(to_telegram(markdown, quiet=True, formatted=False).text)
         entities = to_telegram(markdown, quiet=False).entities
         return max(length, len(entities) * self.limit // MOST_ENTITIES)
@@ -85,15 +85,17 @@ class Telegram(Platform):
         if chat.thread not in ("", GENERAL_TOPIC):
             options[await self._topic_parameter(chat.channel)] = self._number(chat.thread)
         if chat.channel not in self._supergroups:
-            # A reply counts as a mention of the asker, however silent it is.
-            reply = {"message_id": int(message.reply_to)} if message.reply_to.isdecimal() and not message.quiet else {}
-            replying = {"reply_parameters": {**reply, "allow_sending_without_reply": True}} if reply else {}
+            # Even a silent reply mentions the asker, so a quiet message is not sent as one.
+            replying = {}
+            if message.reply_to.isdecimal() and not message.quiet:
+                reply = {"message_id": int(message.reply_to), "allow_sending_without_reply": True}
+                replying = {"reply_parameters": reply}
             try:
                 sent = await self._write("sendMessage", chat.channel, message, options | replying)
                 return str(sent["message_id"])
             except _MovedError as moved:
                 self._supergroups[chat.channel] = moved.to
-        # A supergroup numbers its messages afresh, so an id there is nothing without its chat.
+        # A supergroup numbers its messages afresh, so the id that we return includes its chat.
         supergroup = self._supergroups[chat.channel]
         sent = await self._write("sendMessage", supergroup, message, options)
         return f"{supergroup}/{sent['message_id']}"
@@ -137,10 +139,10 @@ class Telegram(Platform):
         allowed = {entry.get("emoji") for entry in found.get("available_reactions", [])}
         ours = (self.style.working, self.style.done, self.style.stalled, self.style.trouble)
         barred = [f"the {emoji} reaction" for emoji in ours if "available_reactions" in found and emoji not in allowed]
-        return ["Send Messages"] * muted + barred
+        return ["Send Messages", *barred] if muted else barred
 
     async def _topic_parameter(self, channel: str) -> str:
-        """A channel's direct messages are a supergroup too, but its topics are not named as a forum's are."""
+        """The parameter that names a topic in this chat. A channel's direct messages use another than a forum."""
         if channel.startswith("-") and channel not in self._is_direct_messages:
             try:
                 found = await self._call("getChat", channel)

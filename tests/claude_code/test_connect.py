@@ -11,7 +11,6 @@ from django.core.management import CommandError, call_command
 from lifecycle.models import Token
 from lifecycle.sources.claude_code import versions
 from lifecycle.sources.claude_code.connect import diagnose
-from lifecycle.sources.claude_code.translation import HOOKS
 
 THEIRS = {"model": "opus", "env": {"A": "é"}, "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
 LONG_STANDING = {
@@ -79,7 +78,7 @@ def test_connect_twice_then_disconnect_leaves_the_file_as_it_was(path, original)
     assert "ocw_" not in shown and path.stat().st_mode & 0o777 == 0o600 and faults() == []
     assert "Nothing needs to change" in run("connect") and path.read_text() == connected
     run("connect", "--url", "http://127.0.0.1:9000")
-    assert path.read_text().count("/claude-code/") == path.read_text().count(":9000") >= len(HOOKS)
+    assert path.read_text().count("/claude-code/") == path.read_text().count(":9000") >= len(versions.EVENTS_SINCE)
     run("disconnect")
     assert (path.read_bytes() if path.exists() else None) == original
     assert not original or path.stat().st_mode & 0o777 == 0o644
@@ -116,10 +115,6 @@ def test_doctor_finds_what_stops_the_hooks_and_connect_mends_it(path):
     assert len(faults()) == 4
     assert "disableAllHooks" in run("connect")
     assert faults() == ["All hooks are switched off."]
-
-
-def test_every_event_that_we_take_has_a_version():
-    assert set(HOOKS) == versions.EVENTS_SINCE.keys()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +177,9 @@ def test_a_file_with_unknown_events_is_found_repaired_and_restored(path, version
     assert [name for name in NEWER if name in fault] == unknown and "permission rules" in fault
     if repair:
         assert "Remove the hooks" in run("connect")
-        assert written(path) == set(HOOKS) - set(unknown) and faults() == [] and Token.objects.count() == 1
+        assert (
+            written(path) == set(versions.EVENTS_SINCE) - set(unknown) and faults() == [] and Token.objects.count() == 1
+        )
     run("disconnect")
     assert path.read_text() == original
 
@@ -210,7 +207,7 @@ def test_after_an_update_doctor_only_warns_of_the_new_events(path):
     install("2.1.358")
     assert faults() == [] and "These hooks are missing: Interrupt." in [finding.detail for finding in diagnose()]
     run("connect")
-    assert written(path) == set(HOOKS)
+    assert written(path) == set(versions.EVENTS_SINCE)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can write another user's file")

@@ -80,7 +80,10 @@ def plan_disconnect() -> Plan:
         if token:
             Token.objects.filter(pk=token.pk).update(revoked_at=clock.now())
 
-    return Plan([f"Remove our hooks from {path}", *["Revoke their token"] * bool(token)], apply)
+    changes = [f"Remove our hooks from {path}"]
+    if token:
+        changes.append("Revoke their token")
+    return Plan(changes, apply)
 
 
 def diagnose() -> Iterator[Finding]:
@@ -89,11 +92,13 @@ def diagnose() -> Iterator[Finding]:
     try:
         settings = settings_file.read(path)
     except ConnectError as error:
-        yield from [Finding(SUBJECT, "Its settings cannot be checked.", str(error))] * connected_once
+        if connected_once:
+            yield Finding(SUBJECT, "Its settings cannot be checked.", str(error))
         return
     if not (hooks := settings_file.our_hooks(settings)):
-        fix = f"{CONNECT} If its settings are elsewhere, set CLAUDE_CONFIG_DIR."
-        yield from [Finding(SUBJECT, f"{path} has no hooks of ours.", fix, serious=False)] * connected_once
+        if connected_once:
+            fix = f"{CONNECT} If its settings are elsewhere, set CLAUDE_CONFIG_DIR."
+            yield Finding(SUBJECT, f"{path} has no hooks of ours.", fix, serious=False)
         return
     url, token = next(iter(hooks.values()))["url"], _token(settings)
     yield from _switched_off(path, settings)

@@ -14,7 +14,7 @@ from typing import Any
 from lifecycle import environment
 from lifecycle.sources import ConnectError
 from lifecycle.sources.claude_code import telemetry
-from lifecycle.sources.claude_code.translation import HOOKS
+from lifecycle.sources.claude_code.versions import EVENTS_SINCE
 from lifecycle.sources.files import replace_file
 
 ROUTE = "/api/v1/claude-code/hooks"
@@ -42,7 +42,7 @@ def read(path: Path) -> Settings:
     if not isinstance(settings, dict):
         raise ConnectError(f"{path} must hold a JSON object.")
     hooks = settings.get("hooks") or {}
-    if not (isinstance(hooks, dict) and all(isinstance(hooks.get(name, []), list) for name in HOOKS)):
+    if not (isinstance(hooks, dict) and all(isinstance(hooks.get(name, []), list) for name in EVENTS_SINCE)):
         raise ConnectError(f'In {path}, "hooks" must be an object with a list for each event.')
     return settings
 
@@ -95,11 +95,11 @@ def without_hooks(settings: Settings) -> Settings:
 
 
 def write(path: Path, settings: Settings) -> None:
-    """Keep the file as it first was, so that `restore` can put back its very bytes."""
-    if path.exists() and not our_hooks(read(path)):
-        shutil.copy(path, _original(path))
-    elif not path.exists():
+    """Save the settings, and keep a copy of the file without our hooks for `restore`."""
+    if not path.exists():
         _original(path).unlink(missing_ok=True)
+    elif not our_hooks(read(path)):
+        shutil.copy(path, _original(path))
     replace_file(path, _as_written(path, settings), 0o600)  # it now holds a token
 
 

@@ -27,7 +27,7 @@ def ours(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def may_add(settings: dict[str, Any]) -> bool:
-    """Not where the user has set telemetry up, or switched it off: ours would redirect theirs, or start it."""
+    """False if the user has set telemetry up or switched it off, since our variables would override that."""
     env = settings.get("env", {})
     if not isinstance(env, dict):
         return False
@@ -39,7 +39,7 @@ def remove(settings: dict[str, Any]) -> None:
     if not names:
         return
     env = {name: value for name, value in settings["env"].items() if name not in names}
-    if _SWITCH in names and any(map(_is_telemetry, env)):  # what the user has added since needs it
+    if _SWITCH in names and any(map(_is_telemetry, env)):  # the user has since added variables that need it
         env[_SWITCH] = settings["env"][_SWITCH]
     if env:
         settings["env"] = env

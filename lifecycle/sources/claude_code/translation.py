@@ -1,4 +1,4 @@
-"""Turns one hook into events. Hooks have no ids or times, and a `prompt_id` is only whichever prompt came last."""
+"""Turns one hook into events. Hooks have no ids or times, and their `prompt_id` only names the latest prompt."""
 
 import re
 import uuid
@@ -11,23 +11,6 @@ from lifecycle.core.redaction import redacted_excerpt
 from lifecycle.core.tools import fingerprint
 
 AGENT = "claude-code"
-HOOKS = (
-    "UserPromptSubmit",
-    "PreToolUse",
-    "PostToolUse",
-    "PostToolUseFailure",
-    "PermissionRequest",
-    "PermissionDenied",
-    "Notification",
-    "SubagentStart",
-    "SubagentStop",
-    "PreCompact",
-    "PostCompact",
-    "Stop",
-    "StopFailure",
-    "Interrupt",
-    "SessionEnd",
-)
 LONGEST_TEXT = 20_000
 CHILDREN_REMEMBERED = 100
 PROMPTS_REMEMBERED = 20
@@ -84,11 +67,11 @@ class Child(BaseModel):
 
 
 class Session(BaseModel):
-    turn: str = ""  # the main agent's latest
+    turn: str = ""  # the main agent's latest turn
     prompt: str = ""
     turns: list[tuple[str, str]] = []  # each prompt with its turn, since usage can come after the next prompt
     busy: bool = False
-    typed_ahead: str = ""  # if the turn ends before reading it, it starts the next without a hook
+    typed_ahead: str = ""  # a prompt typed during a turn. If that turn ends first, it starts the next with no hook.
     asking: dict[str, str] = {}  # who waits for a person ("" is the main agent), and in which turn
     asked_about: dict[str, str] = {}  # for each of those, the `Hook.call` that needs the approval
     launches: dict[str, Launch] = {}
@@ -96,7 +79,7 @@ class Session(BaseModel):
 
 
 def translate(hook: Hook, session: Session) -> list[Event]:
-    """Changes `session` in place."""
+    """Return the hook's events, and update `session` in place."""
     return Batch.model_validate({"events": _Translator(hook, session).run()}).events
 
 
@@ -120,7 +103,7 @@ class _Translator:
             case "PermissionRequest":
                 self.ask()
             case "Notification" if hook.notification_type in ("permission_prompt", "elicitation_dialog"):
-                if not session.asking:  # it does not say who asks
+                if not session.asking:  # the notification does not say which agent asks
                     self.ask()
             case "Notification" if hook.notification_type == "idle_prompt":
                 self.finish("cancelled")  # if the turn is still open, its ending never reached us
@@ -128,8 +111,10 @@ class _Translator:
                 self.spawned()
             case "SubagentStop":
                 self.end_child(hook.agent_id, hook.last_assistant_message, ok=True)
-            case "PreCompact" | "PostCompact":
-                self.compacting()
+            case "PreCompact":
+                self.emit("waiting", self.turn, on="compaction", subagent=self.speaker)
+            case "PostCompact":
+                self.emit("wait.ended", self.turn, subagent=self.speaker)
             case "StopFailure" | "Interrupt" if hook.agent_id:
                 self.end_child(hook.agent_id, self.cause or "It was stopped.", ok=False)
             case "Stop" if not hook.agent_id:
@@ -143,7 +128,7 @@ class _Translator:
                 for key in session.children:
                     self.end_child(key, "The session was closed.", ok=False)
         if hook.agent_id and not self.speaker:
-            # An unannounced agent's work counts as the main agent's, but it does not answer that one's question.
+            # An unannounced agent's work counts as the main agent's, so renew the main agent's wait.
             self.emit("waiting", session.asking.get("", ""), on="approval")
         if session.prompt and session.turn and session.prompt not in dict(session.turns):
             session.turns = [*session.turns, (session.prompt, session.turn)][-PROMPTS_REMEMBERED:]
@@ -151,7 +136,7 @@ class _Translator:
 
     @property
     def turn(self) -> str:
-        """Empty between turns, when Claude Code's own helpers run for titles, suggestions and summaries."""
+        """The hook's turn. Empty between turns, when Claude Code's own agents write titles and suggestions."""
         if child := self.session.children.get(self.hook.agent_id):
             return child.turn if child.running else ""
         return self.session.turn if self.session.busy else ""
@@ -175,9 +160,8 @@ class _Translator:
 
     def emit(self, type_: str, turn: str, **fields: Any) -> None:
         if turn:
-            conversation = self.hook.session_id
-            self.events.append({"id": uuid.uuid4().hex, "type": type_, "turn": turn, "conversation": conversation})
-            self.events[-1] |= fields
+            common = {"id": uuid.uuid4().hex, "type": type_, "turn": turn, "conversation": self.hook.session_id}
+            self.events.append(common | fields)
 
     def prompted(self) -> None:
         hook, session = self.hook, self.session
@@ -187,7 +171,7 @@ class _Translator:
         if session.busy and news:
             session.prompt = hook.prompt_id
         elif child:
-            self.start(child.turn)  # what it makes of a sub-agent's result answers the request that began it
+            self.start(child.turn)  # the response to a sub-agent's result belongs to the turn that spawned it
         else:
             if not hook.prompt_id or hook.prompt_id != session.prompt:
                 self.finish("cancelled")
@@ -205,7 +189,7 @@ class _Translator:
         self.emit("turn.started", turn, reports_thinking=False)  # there is no hook for it
 
     def rejoin(self) -> None:
-        """The main agent is at work: another hook has refused its stop, or no hook brought its prompt."""
+        """Give a working main agent a turn if it has none, because its stop was blocked or its prompt was missed."""
         session = self.session
         if not (session.busy or self.hook.agent_id):
             if session.turn and self.hook.prompt_id == session.prompt:
@@ -244,12 +228,6 @@ class _Translator:
             self.session.asked_about[self.hook.agent_id] = self.hook.call
             self.emit("waiting", self.turn, on="approval", subagent=self.speaker)
 
-    def compacting(self) -> None:
-        if self.hook.hook_event_name == "PreCompact":
-            self.emit("waiting", self.turn, on="compaction", subagent=self.speaker)
-        else:
-            self.emit("wait.ended", self.turn, subagent=self.speaker)
-
     def spawned(self) -> None:
         hook, children = self.hook, self.session.children
         unclaimed = [launch for launch in self.session.launches.values() if not launch.child]
@@ -274,7 +252,7 @@ class _Translator:
             self.abandon_launches(key)
 
     def abandon_launches(self, parent: str) -> None:
-        """A sub-agent in the background has no running call, and outlives whoever started it."""
+        """End `parent`'s foreground sub-agents. One in the background has no running launch, and carries on."""
         launches = self.session.launches
         for call in [call for call, launch in launches.items() if launch.parent == parent]:
             self.end_child(launches.pop(call).child, "It was stopped.", ok=False)

@@ -15,7 +15,8 @@ from lifecycle.api.parsing import JSONParser, body_of
 from lifecycle.core.events import Event
 from lifecycle.ledger.entrance import States, ingest
 from lifecycle.sources.claude_code import usage
-from lifecycle.sources.claude_code.translation import HOOKS, Hook, Session, translate
+from lifecycle.sources.claude_code.translation import Hook, Session, translate
+from lifecycle.sources.claude_code.versions import EVENTS_SINCE
 
 
 class HookParser(JSONParser):
@@ -30,7 +31,7 @@ class HooksView(APIView):
     def post(self, request: Request) -> Response:
         """For Claude Code's hooks alone. The answer is always empty, since any field of it could steer the agent."""
         body = body_of(request)
-        if body.get("hook_event_name") in HOOKS:
+        if str(body.get("hook_event_name")) in EVENTS_SINCE:
             hook = Hook.model_validate(body)
             ingest(token_of(request), partial(_translate, hook), about_turn=hook.prompt_id)
         return Response({})

@@ -10,8 +10,6 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from lifecycle.sources.claude_code.translation import HOOKS
-
 Version = tuple[int, ...]
 
 HTTP_HOOKS_SINCE: Version = (2, 1, 63)
@@ -67,7 +65,7 @@ def installed() -> Installation:
 
 
 def events_of(version: Version) -> list[str]:
-    return [name for name in HOOKS if EVENTS_SINCE[name] <= version]
+    return [name for name, since in EVENTS_SINCE.items() if since <= version]
 
 
 def dotted(version: Version) -> str:
