@@ -148,6 +148,7 @@ class Bulletin(models.Model):
     headline = models.TextField()
     detail = models.TextField(blank=True)  # empty unless it may be shared
     origin = models.TextField(blank=True)
+    is_repeat = models.BooleanField(default=False)  # a warning that does not notify, because its source is flapping
     mention = models.TextField(blank=True)  # whom to mention, if this is a warning
     turn = models.BigIntegerField(null=True, blank=True)
 

@@ -50,7 +50,7 @@ def _post(ledger: Ledger, chat: Chat, waiting: QuerySet[Bulletin]) -> None:
         digest.digest(sorted(choice, key=lambda bulletin: bulletin.pk), _by_kind(fresh), settings.PUBLIC_URL),
     ]
     mentions = sorted(set(waiting.exclude(mention="").values_list("mention", flat=True)))[:MOST_MENTIONS]
-    key = " ".join([notices.WARNING, *mentions]) if waiting.filter(kind__in=WARNINGS).exists() else ""
+    key = " ".join([notices.WARNING, *mentions]) if waiting.filter(kind__in=WARNINGS, is_repeat=False).exists() else ""
     notices.post(ledger, chat, DeliveryKind.ACTIVITY, "\n".join([" ".join(mentions), *lines]).strip(), key=key)
     waiting.delete()
 

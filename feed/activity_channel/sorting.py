@@ -1,12 +1,16 @@
 """Reads new activity, and leaves each item as a bulletin for the channel that wants it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from feed.alerts.pacing import QUIET
 from feed.models import Bookmark, Bulletin, newest_item
 from feed.quoting import Quoting
+from lifecycle.core.states import ActivityKind
 from lifecycle.models import Activity, Channel
 
 AT_ONCE = 500
+# A source is flapping when it goes down this often within the window, and was not up for `QUIET` before the last.
+FLAPS, FLAP_WINDOW = 3, timedelta(hours=1)
 
 
 def has_unsorted() -> bool:
@@ -47,6 +51,7 @@ def _bulletin(item: Activity, quoting: Quoting) -> Bulletin | None:
     # A thread is often named after the request that began it, so a name counts as a quotation.
     if origin and may_quote and (channel := quoting.levels.channel(*place)) and channel.name:
         origin += f" in {channel.name}"
+    is_repeat = _is_repeat(item)
     return Bulletin(
         chat=settings.activity_channel.model_dump_json(exclude={"name"}, exclude_defaults=True),
         kind=item.kind,
@@ -54,6 +59,21 @@ def _bulletin(item: Activity, quoting: Quoting) -> Bulletin | None:
         headline=item.headline,
         detail=item.detail if may_quote else "",
         origin=origin,
-        mention=settings.activity_mention if item.is_warning else "",
+        is_repeat=is_repeat,
+        mention=settings.activity_mention if item.is_warning and not is_repeat else "",
         turn=item.turn_id,
     )
+
+
+def _is_repeat(item: Activity) -> bool:
+    """Whether a warning is one that a flapping source causes each time that it goes down or comes back."""
+    if item.kind not in (ActivityKind.SOURCE_DOWN, ActivityKind.TURN_TIMEOUT, ActivityKind.TURN_APPROVAL):
+        return False
+    health = Activity.objects.filter(source=item.source_id, kind__in=(ActivityKind.SOURCE_DOWN, ActivityKind.SOURCE_UP))
+    if not health.filter(at__range=(item.at - timedelta(seconds=1), item.at)).exists():
+        return False
+    if item.kind == ActivityKind.TURN_APPROVAL:
+        return Activity.objects.filter(turn=item.turn_id, kind=item.kind, pk__lt=item.pk).exists()
+    recent = health.filter(at__gt=item.at - FLAP_WINDOW, at__lte=item.at)
+    was_unsteady = recent.filter(kind=ActivityKind.SOURCE_UP, at__gt=item.at - QUIET).exists()
+    return was_unsteady and recent.filter(kind=ActivityKind.SOURCE_DOWN).count() >= FLAPS

@@ -72,6 +72,9 @@ class AlertTarget(models.Model):
     )
     digest_due_at = models.DateTimeField(null=True, editable=False)
     cursor = models.BigIntegerField(default=0, editable=False)  # it is alerted only on incidents with a higher id
+    enabled_at = models.DateTimeField(null=True, editable=False)  # or on older ones whose job has failed since this
+    # Those that it was alerted on, and what they turned into. It hears of their end, whatever their kind is by then.
+    followed = models.ManyToManyField(Incident, related_name="+", editable=False)
     last_error = models.TextField(blank=True, editable=False)  # empty if the last send worked
     created_at = models.DateTimeField(editable=False)
 
@@ -84,9 +87,12 @@ class AlertTarget(models.Model):
         self.created_at = self.created_at or now
         if stored is None:
             self.cursor = Incident.objects.order_by("pk").values_list("pk", flat=True).last() or 0
+            self.enabled_at = now
         if stored is None or stored.digest_schedule != self.digest_schedule:
             self.digest_due_at = self.next_digest(now)
         super().save(*args, **kwargs)
+        if stored is None or stored.kinds != self.kinds:
+            self.followed.clear()
         if not self.enabled:
             self.groups.all().delete()
             self.alerts.exclude(due_at=None).delete()
@@ -116,7 +122,9 @@ class AlertTarget(models.Model):
     def incidents(self) -> models.QuerySet[Incident]:
         """The incidents that it is alerted on."""
         wanted = Q(kind__in=self.kinds) if self.kinds else _BY_DEFAULT
-        return Incident.objects.filter(wanted, pk__gt=self.cursor).exclude(_TOO_FEW_FAILURES)
+        is_news = Q(pk__gt=self.cursor) | Q(recurred_at__gt=self.enabled_at or self.created_at)
+        followed = Q(pk__in=self.followed.values("pk"))
+        return Incident.objects.filter((wanted & is_news) | followed).exclude(_TOO_FEW_FAILURES)
 
 
 class AlertGroup(models.Model):

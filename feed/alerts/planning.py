@@ -10,7 +10,7 @@ from feed.alerts.pacing import Message
 from feed.incidents import ROOT_CAUSES
 from feed.quoting import PATIENCE
 from lifecycle import clock, db
-from lifecycle.core.states import IncidentState, Resolution
+from lifecycle.core.states import IncidentKind, IncidentState, Resolution
 from lifecycle.models import Incident
 from lifecycle.models.incidents import UNRESOLVED, in_state
 
@@ -19,6 +19,8 @@ LOCK = "alerts"
 GATHER = PATIENCE
 AT_ONCE = 200
 KEEP_ALERTS = timedelta(days=7)
+
+_TURN_FAULTS = (IncidentKind.TURN_TIMEOUT, IncidentKind.TURN_ERROR, IncidentKind.TURN_UNDELIVERED)
 
 
 def has_work(now: datetime) -> bool:
@@ -66,7 +68,10 @@ def _take_changes(now: datetime) -> bool:
         return False
     Incident.objects.filter(pk__in=ids).update(needs_alerting=False)
     for target in AlertTarget.objects.filter(enabled=True):
-        firsts = dict(target.incidents().filter(pk__in=ids).values_list("cause").annotate(Min("pk")))
+        superseded = target.followed.filter(pk__in=ids, resolution=Resolution.SUPERSEDED)
+        successors = [pk for incident in superseded for pk in _successors(incident)]
+        target.followed.add(*successors)
+        firsts = dict(target.incidents().filter(pk__in=ids + successors).values_list("cause").annotate(Min("pk")))
         new = [AlertGroup(target=target, cause=cause, cursor=first - 1) for cause, first in firsts.items()]
         AlertGroup.objects.bulk_create(new, ignore_conflicts=True)
         # An incident can also leave a group, by getting another cause.
@@ -74,6 +79,21 @@ def _take_changes(now: datetime) -> bool:
         touched = target.groups.filter(Q(cause__in=firsts) | (Q(firing_since__isnull=False) & ~Exists(remaining)))
         touched.exclude(due_at__lte=now + GATHER).update(due_at=now + GATHER)
     return len(ids) == AT_ONCE
+
+
+def _successors(superseded: Incident) -> list[int]:
+    """The ids of the incidents that one has turned into, and of what those have turned into since."""
+    related = Q(kind=IncidentKind.SOURCE_DOWN, source=superseded.source_id, opened_at=superseded.resolved_at)
+    if superseded.delivery_id:
+        related = Q(delivery=superseded.delivery_id)
+    elif superseded.job_id:
+        related = Q(job=superseded.job_id, kind__in=(IncidentKind.JOB_FAILED, IncidentKind.JOB_MISSED))
+    elif superseded.turn_id:
+        related |= Q(turn=superseded.turn_id, kind__in=_TURN_FAULTS)
+    outlasting = UNRESOLVED | Q(resolved_at__gt=superseded.resolved_at)
+    found = list(Incident.objects.filter(related, outlasting, opened_at__lte=superseded.resolved_at))
+    later = [pk for each in found if each.resolution == Resolution.SUPERSEDED for pk in _successors(each)]
+    return [each.pk for each in found] + later
 
 
 def _review(group: AlertGroup, now: datetime) -> None:
@@ -102,6 +122,8 @@ def _review(group: AlertGroup, now: datetime) -> None:
         # On Postgres they may have been resolved since we looked, and then the group is about to be due again.
         if text := wording.alert(group.target, message, about, now, is_flapping=group.is_flapping):
             _queue(group.target, group.cause, message, text, now)
+    if group.firing_since:
+        group.target.followed.add(*unresolved.values_list("pk", flat=True))
     group.cursor = newest
     group.save()
 

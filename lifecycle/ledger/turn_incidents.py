@@ -3,13 +3,13 @@
 `TurnRecord.troubles` holds the faults that the turn was last known to have, so a turn with none costs no query.
 """
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from lifecycle.core import wording
 from lifecycle.core.facts import SubAgentFacts
 from lifecycle.core.states import WORKING, IncidentKind, Reason, Resolution, TurnState
 from lifecycle.core.verdict import Verdict
-from lifecycle.ledger import delivery_incidents, incidents
+from lifecycle.ledger import approval_incidents, delivery_incidents, incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Turn
 
@@ -24,11 +24,8 @@ _SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.INTERRUPTED, Reason.AB
 
 def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
     """Open and resolve the turn's incidents. Return when a wait for approval will become one."""
-    approval_due = _approval_deadline(ledger, turn)
-    is_approval_late = approval_due is not None and approval_due <= ledger.now
+    approval_due = approval_incidents.review(ledger, turn)
     before, current = turn.record.troubles, _troubles(ledger, turn, judged)
-    if is_approval_late:
-        current[IncidentKind.TURN_APPROVAL] = Reason.APPROVAL
     for kind in before.keys() - current.keys():
         _end(ledger, turn, IncidentKind(kind))
     for kind, fault in current.items():
@@ -39,7 +36,7 @@ def review(ledger: Ledger, turn: Turn, judged: Verdict) -> datetime | None:
             incidents.resolve(ledger, Resolution.SUPERSEDED, kind=kind, subject=_subject(turn))
         _begin(ledger, turn, IncidentKind(kind), judged)
     turn.record.troubles = current
-    return None if is_approval_late else approval_due
+    return approval_due
 
 
 def subagent_stalled(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, headline: str) -> None:
@@ -65,6 +62,8 @@ def _troubles(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, str]:
         troubles.setdefault(IncidentKind.TURN_UNDELIVERED, before[IncidentKind.TURN_UNDELIVERED])
     if IncidentKind.SUBAGENT_STALLED in before and turn.state in WORKING and _has_quiet_subagent(ledger, turn):
         troubles[IncidentKind.SUBAGENT_STALLED] = ""
+    if IncidentKind.TURN_APPROVAL in before:  # `approval_incidents` keeps this one
+        troubles[IncidentKind.TURN_APPROVAL] = before[IncidentKind.TURN_APPROVAL]
     return troubles
 
 
@@ -81,19 +80,8 @@ def _has_quiet_subagent(ledger: Ledger, turn: Turn) -> bool:
     return any(subagent.quiet for subagent in ledger.facts.of(turn).running_subagents)
 
 
-def _approval_deadline(ledger: Ledger, turn: Turn) -> datetime | None:
-    record = turn.record
-    if record.approval_heard is None or record.interrupted or not turn.is_open:
-        return None
-    return record.approval_heard + timedelta(seconds=ledger.settings(turn).approval_seconds)
-
-
 def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> None:
-    if kind == IncidentKind.TURN_APPROVAL:
-        headline, since = "The agent is waiting for a person's approval.", turn.record.approval_heard
-        cause = f"approval {turn.pk} {since}"  # each wait needs a decision, and so an alert, of its own
-        incidents.open_incident(ledger, kind, _subject(turn), headline, cause=cause, since=since, turn=turn)
-    elif judged.reply:
+    if judged.reply:
         delivery_incidents.answer_lost(ledger, ledger.find_deliveries(id=judged.reply.id)[0])
     elif not (turn.record.interrupted and ledger.source.retired_at):  # retiring its source has dealt with it
         ledger.facts.load_for_display([turn])

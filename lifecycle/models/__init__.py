@@ -1,7 +1,7 @@
 from lifecycle.models.activity import Activity
 from lifecycle.models.counts import StateCount
 from lifecycle.models.deliveries import Delivery, DeliveryAttempt, DeliveryPart, DeliveryText
-from lifecycle.models.incidents import Incident
+from lifecycle.models.incidents import ApprovalWait, Incident
 from lifecycle.models.jobs import Job, JobRun, RunStep
 from lifecycle.models.search import SearchEntry
 from lifecycle.models.setup import Agent, Channel, Scope, ServiceHeartbeat, Source, Token, TranslatorState
@@ -11,6 +11,7 @@ from lifecycle.models.usage import DailyUsage, ModelCall
 __all__ = [
     "Activity",
     "Agent",
+    "ApprovalWait",
     "Channel",
     "ChatCheck",
     "DailyUsage",

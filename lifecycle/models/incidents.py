@@ -28,6 +28,7 @@ class Incident(models.Model):
     delivery = models.ForeignKey(Delivery, models.CASCADE, null=True, blank=True, related_name="incidents")
     job = models.ForeignKey(Job, models.CASCADE, null=True, blank=True, related_name="incidents")
     opened_at = models.DateTimeField(db_index=True)
+    recurred_at = models.DateTimeField(null=True, blank=True)  # when a further run of its job last went wrong
     acknowledged_at = models.DateTimeField(null=True, blank=True)
     resolved_at = models.DateTimeField(null=True, blank=True)
     resolution = models.CharField(max_length=10, choices=choices(Resolution), blank=True)
@@ -56,6 +57,24 @@ class Incident(models.Model):
         if self.resolved_at:
             return IncidentState.RESOLVED
         return IncidentState.ACKNOWLEDGED if self.acknowledged_at else IncidentState.OPEN
+
+
+class ApprovalWait(models.Model):
+    """A wait for approval that has not ended. A turn's agent and sub-agents can have several at once."""
+
+    turn = models.ForeignKey(Turn, models.CASCADE, related_name="+")
+    subagent = models.CharField(max_length=255, blank=True)
+    call = models.CharField(max_length=255, blank=True)
+    asked_at = models.DateTimeField()  # on the sender's clock
+    heard_at = models.DateTimeField()
+    has_incident = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.subject
+
+    @property
+    def subject(self) -> str:
+        return f"turn {self.turn_id} {self.subagent} {self.call}".strip()
 
 
 def in_state(state: IncidentState) -> models.Q:

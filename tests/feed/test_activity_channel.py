@@ -173,3 +173,26 @@ def test_only_a_warning_notifies_and_it_pings_only_the_chosen_role(world, room):
     assert routine["flags"] & SILENT and "<@&77>" not in routine["content"]
     assert not warning["flags"] & SILENT and warning["content"].startswith("<@&77>\n⚠️")
     assert warning["allowed_mentions"] == {"parse": [], "roles": [77]}
+
+
+def test_a_flapping_source_notifies_twice_and_again_once_it_has_been_steady(world, room):
+    def flap():
+        world.send({"type": "heartbeat", "every": 1, "boot": "one"})
+        world.wait(7)
+        world.send({"type": "heartbeat", "every": 80_000, "boot": "one"})
+        world.wait(4)
+
+    def notified():
+        posts = [call["body"] for call in world.discord.calls(room.channel, "create")]
+        assert all(("<@&77>" in post["content"]) != bool(post["flags"] & SILENT) for post in posts)
+        return sum("<@&77>" in post["content"] for post in posts)
+
+    world.configure("/settings", activity_mention="<@&77>")
+    world.ask(approval_seconds=1).send("waiting", on="approval")
+    flap(), flap()
+    before = notified()
+    flap(), flap()
+    assert notified() == before and room.text().count("is down") == 4
+    world.wait(660)
+    flap()
+    assert notified() > before

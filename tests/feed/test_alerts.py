@@ -125,14 +125,14 @@ def test_a_flapping_source_that_is_retired_is_not_said_to_be_back(world):
 
 
 def test_a_flapping_source_does_not_repeat_its_turns_alerts_each_time(world):
-    phone = phone_for(world, kinds=["turn.approval"])
+    phone = phone_for(world)
     world.ask(approval_seconds=1).send("waiting", on="approval")
     for _ in range(5):
         world.send(SETTLED)
         world.wait(5)
         world.send(BEAT)
         world.wait(7)
-    assert len(phone.received) == 2
+    assert sum("approval" in title for title in phone.titles()) == 2
 
 
 def test_the_jobs_that_a_dead_source_misses_add_no_alerts(world):
@@ -175,10 +175,74 @@ def test_a_job_that_begins_to_lose_messages_again_is_told_again(world):
         world.be_down_for(3600)
 
 
+@pytest.mark.parametrize("bad", [{"ok": False}, {"ok": True, "delivery": "failed"}])
+def test_a_job_that_was_failing_before_the_target_is_told_of_when_it_fails_again(world, bad):
+    failure = {"type": "job.finished", "job": "Backup", **bad}
+    world.send(failure), world.send(failure)
+    phone = phone_for(world)
+    world.send({"type": "job.started", "job": "Backup"})
+    world.wait(5)
+    assert phone.titles() == []
+    for _ in range(2):
+        world.send(failure)
+        world.wait(5)
+        assert len(phone.received) == 1
+
+
+def test_approvals_that_are_asked_together_are_one_alert_and_a_later_one_is_another(world):
+    phone, turn = phone_for(world), world.ask(approval_seconds=5)
+    for keys, alerts in (("abc", 1), ("d", 2)):
+        for key in keys:
+            turn.send("subagent.spawned", subagent=key, task="Dig")
+            turn.send("waiting", on="approval", subagent=key)
+        world.wait(12)
+        assert len(phone.received) == alerts
+
+
+def test_a_loop_that_turns_into_an_error_is_followed_to_its_end(world):
+    phone, turn = phone_for(world), world.ask(loop_calls=2)
+    turn.tool(args={"path": "a"}), turn.tool(args={"path": "a"})
+    world.wait(5)
+    world.ask().send("turn.finished", outcome="error")
+    turn.send("turn.finished", outcome="error")
+    world.wait(5)
+    turn.send("turn.started")
+    turn.tool(args={"path": "b"})
+    world.wait(5)
+    assert phone.titles()[1:] == ["The agent stopped with an error", "Resolved: The agent stopped with an error"]
+
+
+def test_a_missed_job_that_then_fails_is_followed_to_its_end(world):
+    phone = phone_for(world, kinds=["job.missed"])
+    world.send({"type": "job.scheduled", "job": "Backup", "name": "Backup", "every": 600, "grace": 10})
+    world.wait(660)
+    run_job(world), run_job(world, ok=True)
+    assert phone.titles() == ["Backup did not start when it was due", "Resolved: Backup failed"]
+
+
+def test_a_lost_message_that_becomes_a_lost_answer_is_followed_to_its_end(world):
+    phone, turn = phone_for(world, kinds=["delivery.failed"]), world.ask()
+    turn.send("reply.reported", text="Here.", reply="r", outcome="failed")
+    world.wait(5)
+    turn.send("turn.finished", outcome="ok")
+    world.wait(5)
+    turn.send("reply.reported", text="Here.", reply="r", outcome="delivered", message="1")
+    world.wait(5)
+    assert [alert["type"] for alert in phone.received] == ["failure", "success"]
+
+
+def test_a_kind_that_is_taken_off_a_target_sends_no_more_reminders(world):
+    phone = phone_for(world)
+    run_job(world)
+    world.configure(phone.path, kinds=["source.down"])
+    world.be_down_for(16 * 60)
+    world.wait(5)
+    assert phone.titles() == ["Backup failed"]
+
+
 def test_by_default_only_what_needs_a_person_and_nothing_old(world):
     run_job(world)
     phone = phone_for(world)
-    run_job(world)
     world.ask(stall_seconds=1)
     world.ask().send("turn.finished", outcome="error")
     looping = world.ask(loop_calls=2)

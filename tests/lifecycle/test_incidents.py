@@ -91,6 +91,52 @@ def test_an_approval_that_follows_another_in_one_batch_has_its_own_wait(world):
     assert story()[1:] == [("turn.approval", "")]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({"subagent": "a"}, {"subagent": "b"}), ({}, {"subagent": "b"}), ({"subagent": "a"}, {}), ({}, {})],
+)
+def test_approvals_that_overlap_each_have_an_incident(world, first, second):
+    turn = world.ask(approval_seconds=5)
+    for key in "ab":
+        turn.send("subagent.spawned", subagent=key, task="Dig")
+    turn.send("tool.started", call="1", name="exec", **first)
+    turn.send("tool.started", call="2", name="exec", **second)
+    turn.send("waiting", on="approval", call="1", **first)
+    world.wait(6)
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    turn.send("waiting", on="approval", call="2", **second)
+    world.wait(4)
+    assert story() == [("turn.approval", "handled")]
+    world.wait(2)
+    turn.send("tool.finished", call="1", ok=True)
+    assert story()[1:] == [("turn.approval", "")]
+    turn.send("tool.finished", call="2", ok=True)
+    assert story()[1:] == [("turn.approval", "recovered")]
+
+
+def test_a_subagents_approval_ends_though_its_next_follows_in_one_batch(world):
+    turn = world.ask(approval_seconds=5)
+    turn.send("subagent.spawned", subagent="a", task="Dig")
+    wait = {"type": "waiting", "turn": turn.key, "on": "approval", "subagent": "a"}
+    world.send(wait)
+    world.wait(6)
+    world.send({"type": "thought", "turn": turn.key, "subagent": "a"}, wait)
+    assert story() == [("turn.approval", "recovered")]
+    world.wait(6)
+    assert story()[1:] == [("turn.approval", "")]
+
+
+def test_an_approval_that_was_handled_stays_handled_through_an_outage(world):
+    world.ask(approval_seconds=1).send("waiting", on="approval")
+    world.wait(2)
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    world.send(BEAT)
+    world.wait(5)
+    world.send({**BEAT, "every": 600})
+    world.wait(5)
+    assert story() == [("turn.approval", "handled"), ("source.down", "recovered")]
+
+
 def test_an_error_ends_when_the_agent_works_again_and_not_when_someone_asks_again(world):
     turn = world.ask()
     turn.send("turn.finished", outcome="error")
