@@ -99,9 +99,16 @@ def test_the_env_file_can_name_the_proxy(tmp_path, discord, model):
             headers = {"Authorization": product.admin.headers["Authorization"], "X-Forwarded-Proto": "https"}
             page = proxy.get(f"{product.url}/api/v1/turns?limit=1", headers=headers).json()
         assert page["next"].startswith("https://")
+    finally:
+        product.kill()
+
+
+def test_behind_tls_a_neighbour_can_still_export_traces_and_a_wrong_host_is_explained(tmp_path, discord, model):
+    product = Product(tmp_path, discord, model, {"OPENCLAW_WEB_URL": "https://claw.example.com"})
+    try:
         assert product.ingest.post(f"{product.url}/v1/traces", json={}).status_code == 200
-        stranger = product.admin.get(f"{product.url}/", headers={"Host": "other.example"})
-        assert "OPENCLAW_WEB_URL" in stranger.text and "ALLOWED_HOSTS" not in product.log.read_text()
+        refused = product.admin.get(f"{product.url}/", headers={"Host": "other.example"})
+        assert "OPENCLAW_WEB_URL" in refused.text and "ALLOWED_HOSTS" not in product.log.read_text()
     finally:
         product.kill()
 
