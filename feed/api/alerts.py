@@ -12,10 +12,10 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from feed.alerts import client, models, planning, sender
-from feed.api.lists import Paging, page, page_of, parameters
+from feed.api.lists import Paging, page, page_of
 from feed.api.shapes import Shape
 from lifecycle import db
-from lifecycle.api.parsing import body_of, query_of
+from lifecycle.api.parsing import body_of, parameters, query_of
 from lifecycle.core.states import IncidentKind
 from lifecycle.core.text import storable
 

@@ -14,12 +14,12 @@ from rest_framework.views import APIView
 
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.lists import Id, Paging, listing, page_of, parameters
+from feed.api.lists import Id, Paging, listing, page_of
 from feed.api.overview import RUNS_SHOWN
 from feed.incidents import advice
 from feed.paging import page_below
 from lifecycle import clock, models
-from lifecycle.api.parsing import body_of, query_of
+from lifecycle.api.parsing import body_of, parameters, query_of
 from lifecycle.core.states import IncidentKind, IncidentState, Resolution
 from lifecycle.core.text import digest
 from lifecycle.ledger import health, incidents, writing

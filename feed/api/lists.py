@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiParameter
 from pydantic import BaseModel, Field, create_model
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -41,13 +40,3 @@ def page_of(item: type[BaseModel]) -> type[BaseModel]:
     """What `page` returns, for the schema."""
     fields: dict[str, Any] = {"results": (list[item], ...), "next": (str | None, ...)}  # type: ignore[valid-type]
     return create_model(f"{item.__name__}Page", **fields)
-
-
-def parameters(query: type[BaseModel]) -> list[OpenApiParameter]:
-    """A query's fields, for the schema. An optional one is left out, and never null."""
-    schema, described = query.model_json_schema(), []
-    for name, field in schema["properties"].items():
-        shape = dict(field.get("anyOf", [field])[0])
-        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
-        described.append(OpenApiParameter(name, shape, description=field.get("description", "")))
-    return described

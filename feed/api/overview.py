@@ -13,10 +13,10 @@ from rest_framework.response import Response
 from feed.access import Viewer
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.lists import Id, Paging, listing, page, page_of, parameters
+from feed.api.lists import Id, Paging, listing, page, page_of
 from feed.paging import Row, page_below
 from lifecycle import counts
-from lifecycle.api.parsing import query_of
+from lifecycle.api.parsing import parameters, query_of
 from lifecycle.core.delivery import Phase
 from lifecycle.core.facts import UNANNOUNCED
 from lifecycle.core.states import ActivityKind, DeliveryState, JobState, SubAgentState, TurnState

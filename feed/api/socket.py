@@ -20,14 +20,14 @@ class Start(BaseModel):
     after: Id | None = None
 
 
-class Wish(BaseModel):
+class WatchRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     watch: Id | None = None
     unwatch: Id | None = None
 
 
-class Stretch(NamedTuple):
+class ItemFrames(NamedTuple):
     frames: list[str]
     cursor: int
     more: bool
@@ -46,19 +46,19 @@ class FeedConsumer(LiveConsumer):
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None, **_: Any) -> None:
         try:
-            wish = Wish.model_validate_json(text_data or "")
+            request = WatchRequest.model_validate_json(text_data or "")
         except ValidationError:
-            await self.send(_complaint('Send {"watch": ID} or {"unwatch": ID}, with the id of a turn.'))
+            await self.send(_error_frame('Send {"watch": ID} or {"unwatch": ID}, with the id of a turn.'))
             return
-        if wish.unwatch is not None:
-            self.watched.pop(wish.unwatch, None)
-        if wish.watch is None:
+        if request.unwatch is not None:
+            self.watched.pop(request.unwatch, None)
+        if request.watch is None:
             return
-        if len(self.watched.keys() - {wish.watch}) >= MOST_WATCHED:
-            await self.send(_complaint(f"A socket can watch at most {MOST_WATCHED} turns.", wish.watch))
+        if len(self.watched.keys() - {request.watch}) >= MOST_WATCHED:
+            await self.send(_error_frame(f"A socket can watch at most {MOST_WATCHED} turns.", request.watch))
         else:
-            self.watched[wish.watch] = None
-            self.look_again(News(frozenset([wish.watch])))
+            self.watched[request.watch] = None
+            self.look_again(News(frozenset([request.watch])))
 
     async def refresh(self, news: News) -> None:
         if news.activity or news.everything:
@@ -75,19 +75,19 @@ class FeedConsumer(LiveConsumer):
             return
         if frame is None:
             del self.watched[turn]
-            await self.push(_complaint("There is no such turn.", turn))
+            await self.push(_error_frame("There is no such turn.", turn))
         elif self.watched[turn] != hash(frame):
             self.watched[turn] = hash(frame)
             await self.push(frame)
 
 
-def _items_after(viewer: Viewer, cursor: int) -> Stretch:
+def _items_after(viewer: Viewer, cursor: int) -> ItemFrames:
     """The cursor also passes the items that this viewer may not see, so that they are looked at only once."""
     newest = newest_item()
     items = list(viewer.activity().filter(pk__gt=cursor, pk__lte=newest).order_by("pk")[:ITEMS_AT_ONCE])
     more = len(items) == ITEMS_AT_ONCE
     frames = [shapes.Item.of(item).model_dump_json() for item in items]
-    return Stretch(frames, items[-1].pk if more else max(cursor, newest), more)
+    return ItemFrames(frames, items[-1].pk if more else max(cursor, newest), more)
 
 
 def _status(viewer: Viewer, turn: int) -> str | None:
@@ -97,5 +97,5 @@ def _status(viewer: Viewer, turn: int) -> str | None:
     return json.dumps({"kind": "turn.status", "turn": turn, "status": status}, ensure_ascii=False)
 
 
-def _complaint(detail: str, turn: int | None = None) -> str:
+def _error_frame(detail: str, turn: int | None = None) -> str:
     return json.dumps({"kind": "error", "turn": turn, "detail": detail})

@@ -10,9 +10,9 @@ from rest_framework.response import Response
 from feed.access import Viewer, in_channel
 from feed.api import shapes
 from feed.api.base import ReadView
-from feed.api.lists import Paging, page, page_of, parameters
+from feed.api.lists import Paging, page, page_of
 from feed.search import BY_ID, Search
-from lifecycle.api.parsing import query_of
+from lifecycle.api.parsing import parameters, query_of
 from lifecycle.core.events import Moment
 from lifecycle.core.states import TurnState
 from lifecycle.core.text import storable

@@ -12,11 +12,11 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from feed import models
-from feed.api.lists import Paging, page, page_of, parameters
+from feed.api.lists import Paging, page, page_of
 from feed.api.shapes import Shape
 from feed.webhooks.addresses import MAX_URL, checked_url
 from lifecycle import db
-from lifecycle.api.parsing import body_of, query_of
+from lifecycle.api.parsing import body_of, parameters, query_of
 from lifecycle.core.states import ActivityKind
 
 Url = Annotated[str, Field(max_length=MAX_URL, json_schema_extra={"format": "uri"}), AfterValidator(checked_url)]

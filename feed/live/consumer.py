@@ -8,13 +8,13 @@ import time
 from typing import Any
 
 from channels.generic.websocket import AsyncWebsocketConsumer
-from django.db import OperationalError
 from django.http import QueryDict
 
 from feed.access import Viewer
 from feed.live.credentials import Credentials
 from feed.live.hub import Inbox, hub
 from feed.live.news import News, read
+from lifecycle import db
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ class LiveConsumer(AsyncWebsocketConsumer):
         while True:
             news = await self._inbox.take()
             unchecked |= news.access
-            with contextlib.suppress(OperationalError):  # the next re-read makes up for it
+            with contextlib.suppress(*db.OUTAGES):  # the next re-read makes up for it
                 if unchecked and await news.once(Credentials.viewer, self._credentials) != self.viewer:
                     return
                 unchecked = False

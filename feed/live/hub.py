@@ -9,8 +9,8 @@ from feed.live.news import News
 GATHER_SECONDS = 0.04
 # News can be lost, so this often everyone looks for themselves.
 REREAD_SECONDS = 5.0
-# A few sockets go first, so that the crowd finds its reads done and is woken once instead of twice.
-SCOUTS, SCOUT_SECONDS = 20, 0.05
+# A few sockets are woken first. The rest then find the shared reads done, and need not be woken again for them.
+WOKEN_FIRST, HEAD_START_SECONDS = 20, 0.05
 
 
 class Inbox:
@@ -57,9 +57,9 @@ class Hub:
         while True:
             news = await self._incoming.take()
             for index, inbox in enumerate(list(self._inboxes)):
-                if index == SCOUTS:
+                if index == WOKEN_FIRST:
                     await asyncio.sleep(0)
-                    await news.reads_done(within=SCOUT_SECONDS)
+                    await news.reads_done(within=HEAD_START_SECONDS)
                 inbox.put(news)
             await asyncio.sleep(GATHER_SECONDS)
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal
 
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import extend_schema
 from pydantic import BaseModel, Field
 from rest_framework.exceptions import ParseError, PermissionDenied
 from rest_framework.request import Request
@@ -13,7 +13,7 @@ from rest_framework.views import APIView
 from lifecycle import context
 from lifecycle.api.auth import Ingests, token_of
 from lifecycle.api.errors import Problem
-from lifecycle.api.parsing import query_of
+from lifecycle.api.parsing import parameters, query_of
 from lifecycle.context import Conversation
 from lifecycle.core.events import DEFAULT_AGENT, Chat
 from lifecycle.core.note import LONGEST_NOTE, write_note
@@ -51,13 +51,10 @@ class Transcript(BaseModel):
     messages: list[TranscriptMessage]
 
 
-_PARAMETERS = [OpenApiParameter(name, description=f.description or "") for name, f in Query.model_fields.items()]
-
-
 class ContextView(APIView):
     permission_classes = (Ingests,)
 
-    @extend_schema(parameters=_PARAMETERS, responses={200: Context, 400: Problem}, tags=["context"])
+    @extend_schema(parameters=parameters(Query), responses={200: Context, 400: Problem}, tags=["context"])
     def get(self, request: Request) -> Response:
         """What the agent wrongly believes about a chat, and a note that says so to its model."""
         items = context.items_for(_conversation(request))
@@ -68,7 +65,7 @@ class ContextView(APIView):
 class TranscriptView(APIView):
     permission_classes = (Ingests,)
 
-    @extend_schema(parameters=_PARAMETERS, responses={200: Transcript, 400: Problem}, tags=["context"])
+    @extend_schema(parameters=parameters(Query), responses={200: Transcript, 400: Problem}, tags=["context"])
     def get(self, request: Request) -> Response:
         """The conversation as the user experienced it, ready for a chat model."""
         return Response({"messages": context.transcript_for(_conversation(request))})

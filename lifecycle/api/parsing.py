@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import IO, Any, TypeVar
 
 import pydantic
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework import exceptions
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
@@ -68,3 +69,14 @@ def body_of(request: Request) -> dict[str, Any]:
 def query_of(request: Request, model: type[Model]) -> Model:
     """An empty parameter counts as absent."""
     return model.model_validate({name: storable(value) for name, value in request.query_params.dict().items() if value})
+
+
+def parameters(query: type[pydantic.BaseModel]) -> list[OpenApiParameter]:
+    """A query's fields, for the schema. An optional one is left out, and never null."""
+    schema, described = query.model_json_schema(), []
+    for name, field in schema["properties"].items():
+        shape = dict(field.get("anyOf", [field])[0])
+        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
+        is_required = name in schema.get("required", ())
+        described.append(OpenApiParameter(name, shape, required=is_required, description=field.get("description", "")))
+    return described

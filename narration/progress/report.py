@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import extend_schema
 from pydantic import BaseModel, Field
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
@@ -13,7 +13,7 @@ from rest_framework.views import APIView
 from lifecycle import clock
 from lifecycle.api.auth import Ingests, token_of
 from lifecycle.api.errors import Problem
-from lifecycle.api.parsing import query_of
+from lifecycle.api.parsing import parameters, query_of
 from lifecycle.core.events import Chat
 from lifecycle.core.states import OPEN, SubAgentState, TurnState
 from lifecycle.facts_store import facts_of
@@ -94,16 +94,10 @@ def _shape(turn: Turn, snapshot: TurnSnapshot) -> TurnProgress:
     )
 
 
-_PARAMETERS = [
-    OpenApiParameter(name, required=field.is_required(), description=field.description or "")
-    for name, field in ProgressQuery.model_fields.items()
-]
-
-
 class ProgressView(APIView):
     permission_classes = (Ingests,)
 
-    @extend_schema(parameters=_PARAMETERS, responses={200: Progress, 400: Problem}, tags=["context"])
+    @extend_schema(parameters=parameters(ProgressQuery), responses={200: Progress, 400: Problem}, tags=["context"])
     def get(self, request: Request) -> Response:
         """What this source is working on in one chat, for how long, and what it waits for."""
         query, token = query_of(request, ProgressQuery), token_of(request)
