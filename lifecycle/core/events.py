@@ -190,6 +190,7 @@ class Outgoing(BaseEvent):
     turn: OptionalKey = ""
     chat: Chat | None = None
     kind: Literal["final", "tool", "error"] = "final"
+    continues: bool = Field(False, description="This is one block of an answer that the agent may still be writing.")
     agent: OptionalKey = ""
 
     @model_validator(mode="after")

@@ -209,6 +209,7 @@ class TurnRecord(Actor):
     reports_replies: bool = True
     held: str = ""  # why the agent was not given its request, until it shows that it has it
     interrupted: bool = False
+    killed: bool = False  # it was interrupted by a restart, and not only by an outage
     resume_by: datetime | None = None
     chat_finding: ChatFinding | None = None
     error_told: bool = False

@@ -60,7 +60,7 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
             _finish_subagent(facts, event, at, now)
             if record.subagents_running:  # once the last has ended, it is the main agent's turn to speak
                 speaker = event.subagent
-        case events.Outgoing() if event.kind != "tool":
+        case events.Outgoing() if event.kind != "tool" and not event.continues:
             record.concluded_at = latest(record.concluded_at, at)
             if is_silence(event.text):
                 record.silent_at = latest(record.silent_at, at)
@@ -89,7 +89,7 @@ def interrupt(record: TurnRecord, resume_by: datetime | None) -> None:
 
 def carry_on(record: TurnRecord, now: datetime) -> None:
     if record.interrupted:
-        record.interrupted, record.resume_by = False, None
+        record.interrupted, record.killed, record.resume_by = False, False, None
         excuse_silence(record, now)
 
 

@@ -124,6 +124,8 @@ def _answers_anyway(record: TurnRecord, reply: ReplyFacts, stopped_at: datetime)
         return False
     if reply.said_at > stopped_at:
         return True
+    if is_after(reply.said_at, record.concluded_at):  # a message-tool send, or a block that `continues`
+        return False
     # What it said when it yielded was no answer, so only a final since it resumed counts.
     has_resumed = is_after(record.resumed_at, record.yielded_at) and not is_after(record.resumed_at, reply.said_at)
     return reply.kind == DeliveryKind.FINAL and (record.yielded_at is None or has_resumed)

@@ -77,12 +77,13 @@ def _alive(ledger: Ledger, boot: str, booted_by: datetime | None = None) -> None
     restarted = bool(boot and source.boot) and boot != source.boot
     if restarted or source.down_since or (boot and source.is_boot_in_doubt):
         for turn in ledger.open_turns():
-            if boot and boot == source.boot:
+            if boot and boot == source.boot and not turn.record.killed:
                 folding.carry_on(turn.record, ledger.now)  # the same process: it was only cut off from us
             elif booted_by and turn.record.last_at > booted_by and not turn.record.interrupted:
                 continue  # the new process has worked on it, and its heartbeat is merely late
             elif turn.record.interrupted or not source.down_since:
                 folding.interrupt(turn.record, ledger.now + RESUME_WITHIN)
+                turn.record.killed |= restarted
     if restarted:
         jobs.interrupt(ledger, booted_by)
     if boot:

@@ -93,6 +93,7 @@ def judged(script):
         ([ASK, BEGIN, finish("error")], "error failed"),
         ([ASK, BEGIN, reply(kind="tool"), finish("cancelled")], "cancelled"),
         ([ASK, BEGIN, finish("cancelled"), 5, reply()], "responded"),
+        ([ASK, BEGIN, {**reply(), "continues": True}, finish("cancelled")], "cancelled"),
         ([ASK, BEGIN, spawn("a"), reply(), finish("yielded"), finish("cancelled"), 200], "cancelled"),
         ([ASK, BEGIN, spawn("a"), finish("yielded"), reply(), report("a", False), finish("cancelled")], "cancelled"),
         ([ASK, BEGIN, reply(), finish("yielded"), BEGIN, finish("cancelled")], "cancelled"),

@@ -354,3 +354,14 @@ def test_a_killed_sub_agents_approval_is_not_awaited_once_the_turn_resumes(world
     beat(world, every=600, boot="b")
     turn.send("turn.started")
     assert world.state(turn) == "processing"
+
+
+def test_a_turn_that_a_restart_killed_is_not_revived_when_the_new_process_reconnects(world):
+    beat(world, boot="a")
+    turn = world.ask()
+    beat(world, boot="b")
+    world.wait(4)
+    beat(world, every=600, boot="b")
+    assert world.state(turn) == ("timeout", "source_down")
+    world.wait(200)
+    assert world.row(turn).reason == "interrupted"

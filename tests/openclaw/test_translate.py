@@ -310,7 +310,14 @@ def test_a_slack_reply_is_rescued_only_if_we_know_its_thread(mode, thread, rescu
 def test_a_run_that_is_stopped_between_blocks_is_not_answered(bridge):
     block = sends("Let me look.", "a", kind="block")
     bridge.play([received("1"), prompt("a"), *block, tool("a", "exec"), lifecycle("a", aborted=True)])
-    assert (bridge.turns(), bridge.reactions()) == (["error"], ["⚠️"])
+    assert (bridge.turns(), bridge.reactions()) == (["cancelled"], [""])
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_block_of_text_is_the_answer_only_once_its_run_ends(bridge, ends):
+    block = sends("The first half.", "a", kind="block")
+    bridge.play([received("1"), prompt("a"), *block, *[lifecycle("a")] * ends], pause=200)
+    assert bridge.reactions() == ["✅" if ends else "⚠️"]
 
 
 def test_a_denied_call_says_so(bridge):

@@ -90,6 +90,7 @@ class Send(BaseModel):
     turn: str = ""
     rescue: bool = False
     receipt: bool = False
+    is_block: bool = False  # of an answer that is posted as it is written
     to: str = ""  # set once it has passed every plugin
     filtered: bool = True
     uptime: float = 0  # `Uptime.seconds` when it began

@@ -205,10 +205,6 @@ def _end(translator: Translator, record: records.Lifecycle, run: Run) -> None:
         translator.emit("reply", turn=run.turn, text="NO_REPLY")
     elif run.outcome == "ok":
         _presume_withheld(translator, record, run)
-    if run.outcome == "cancelled" and run.answered and not run.receipted:
-        # It has posted only blocks of text, which would pass for the answer of a cancelled turn.
-        translator.emit("turn.finished", turn=run.turn, outcome="error", error="It was stopped before its answer.")
-        return
     translator.emit("turn.finished", turn=run.turn, outcome=run.outcome, error=error if run.outcome == "error" else "")
 
 

@@ -123,7 +123,7 @@ def _classify_reply(record: records.Payload, run: Run, send: Send) -> None:
     elif record.is_error or record.is_notice or record.kind == "tool" or is_holding_line or is_empty:
         return
     else:
-        send.kind = "final"
+        send.kind, send.is_block = "final", record.kind == "block"
         send.receipt = record.kind == "final" and not run.receipted and bool(record.text.strip())
         run.answered, run.receipted = True, run.receipted or send.receipt
         send.key, run.presumed = run.presumed or send.key, ""
@@ -189,9 +189,8 @@ def _give_up(translator: Translator, send: Send) -> None:
 
 
 def _report(translator: Translator, send: Send, text: str, outcome: str, **details: object) -> None:
-    translator.emit(
-        "reply.reported", turn=send.turn, reply=send.key, kind=send.kind, text=text, outcome=outcome, **details
-    )
+    reply = {"turn": send.turn, "reply": send.key, "kind": send.kind, "continues": send.is_block}
+    translator.emit("reply.reported", **reply, text=text, outcome=outcome, **details)
 
 
 def _report_unasked(translator: Translator, record: records.Sent, send: Send, text: str, **result: str) -> None:
