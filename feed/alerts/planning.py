@@ -105,6 +105,8 @@ def _review(group: AlertGroup, now: datetime) -> None:
     unresolved, ended = members.filter(UNRESOLVED), members.filter(untold).exclude(UNRESOLVED)
     last_end = ended.order_by("resolved_at", "pk").values_list("resolved_at", "resolution").last()
     resolved_at, resolution = last_end or (None, "")
+    if resolution == Resolution.HANDLED and not unresolved.exclude(new).exists():
+        group.firing_since = group.active_at = None  # all that it was told of is handled, so a new incident is news
     # What a dead source or a refused token goes on to cause is no new alert, and needs no acknowledgement.
     roots = unresolved.filter(kind__in=ROOT_CAUSES)
     deciding = roots if roots.exists() else members

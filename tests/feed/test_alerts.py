@@ -309,6 +309,16 @@ def test_reminders_stop_at_an_acknowledgement_and_handling_is_no_recovery(world)
     assert set_state(world, "acknowledged").status_code == 409
 
 
+def test_a_loss_just_after_the_last_was_handled_is_told_at_once(world):
+    phone = phone_for(world)
+    lose_answer(world)
+    world.wait(5)
+    set_state(world, "resolved")
+    lose_answer(world)
+    world.wait(5)
+    assert phone.titles() == ["The answer could not be delivered"] * 2
+
+
 def test_a_job_can_wait_for_several_failures(world):
     phone = phone_for(world)
     run_job(world, ok=True)
