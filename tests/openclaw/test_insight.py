@@ -23,7 +23,8 @@ def test_cached_tokens_are_counted_once(bridge, given, cost):
 @pytest.mark.parametrize(("fingerprint", "reason"), [({"fingerprint": "f"}, "looping"), ({}, "")])
 def test_only_a_fingerprint_makes_calls_the_same(bridge, fingerprint, reason):
     calls = [{**tool("a", "read", args={"path": "a"}, **fingerprint), "call": str(number)} for number in range(10)]
-    assert bridge.play([received("1"), prompt("a"), *calls], pause=0).turns("reason") == [reason]
+    records = [{**call, "phase": phase} for call in calls for phase in ("start", "result")]
+    assert bridge.play([received("1"), prompt("a"), *records], pause=0).turns("reason") == [reason]
 
 
 @pytest.mark.parametrize(
