@@ -58,7 +58,11 @@ def stacked(labels: Sequence[str], series: Sequence[Series], show: Callable[[flo
 def lines(labels: Sequence[str], series: Sequence[Series], show: Callable[[float], str]) -> Chart:
     """For seconds, so the axis ends on a whole number of minutes where it is that long."""
     longest = max((value for one in series for value in one.values if value), default=0)
-    unit = 3600 if longest > 7200 else 60 if longest > 60 else 1
+    unit = 1
+    if longest > 7200:
+        unit = 3600
+    elif longest > 60:
+        unit = 60
     chart = Chart(labels, series, round_up(longest / unit) * unit, show)
     for one in series:
         points = [(chart.middle(place), 100 - chart.height(v)) for place, v in enumerate(one.values) if v is not None]

@@ -164,10 +164,12 @@ class Turn(_Worker):
         self._text, self._chat, self._conversation, self._agent = text_of(text), chat, conversation, agent
         self._asker, self._reports_thinking = asker, reports_thinking
 
-    def reply(self, text: str | None, kind: ReplyKind = "final", *, chat: Chat | None = None) -> None:
-        """Have openclaw-web deliver this, by default to the turn's own chat."""
+    def reply(
+        self, text: str | None, kind: ReplyKind = "final", *, chat: Chat | None = None, continues: bool = False
+    ) -> None:
+        """Have openclaw-web deliver this, by default to the turn's own chat. With `continues`, more may follow."""
         for piece in pieces_of(text):
-            self._send("reply", text=piece, kind=kind, chat=chat)
+            self._send("reply", text=piece, kind=kind, chat=chat, continues=continues)
 
     def report(
         self,
@@ -181,9 +183,10 @@ class Turn(_Worker):
         error: object = None,
         reply: str | None = None,
         after: float | None = None,
+        continues: bool = False,
     ) -> None:
         """Record a reply that the agent sent, or tried to send, itself. `delivered` needs the message's id."""
-        what = {"text": pieces_of(text)[0], "kind": kind, "chat": chat, "reply": reply}
+        what = {"text": pieces_of(text)[0], "kind": kind, "chat": chat, "reply": reply, "continues": continues}
         result = {"outcome": outcome, "message": message, "error": text_of(error)[:5000], "after": after}
         self._send("reply.reported", rescue=rescue, **what, **result)
 
@@ -207,5 +210,7 @@ class Turn(_Worker):
         self._send("turn.started", reports_thinking=self._reports_thinking)
 
     def _end(self, *, stopped: bool) -> None:
-        outcome = "cancelled" if stopped else "error" if self._error else "ok"
-        self._send("turn.finished", outcome=outcome, error=self._error if outcome == "error" else None)
+        if stopped:
+            self._send("turn.finished", outcome="cancelled")
+        else:
+            self._send("turn.finished", outcome="error" if self._error else "ok", error=self._error or None)
