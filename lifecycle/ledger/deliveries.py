@@ -36,7 +36,7 @@ def take_step(ledger: Ledger, delivery: Delivery, step: Step) -> None:
 
 def give_up(ledger: Ledger, delivery: Delivery, reason: str) -> None:
     take_step(ledger, delivery, Step(Trigger.GIVE_UP, reason))
-    log.warning("A message for %s %s is %s: %s", delivery.platform, delivery.channel, delivery.state, reason)
+    log.warning("Gave up on a message for %s %s: %s", delivery.platform, delivery.channel, reason)
 
 
 def send_again(ledger: Ledger, delivery: Delivery) -> None:

@@ -64,8 +64,7 @@ def open_incident(
     )
     ledger.change.incidents = True
     if not is_new:
-        counted = occurrences or F("occurrences") + 1
-        again = {"occurrences": counted, "recurred_at": ledger.now if job else None}
+        again = {"occurrences": occurrences or F("occurrences") + 1, "recurred_at": ledger.now} if job else {}
         amend(ledger, Incident.objects.filter(pk=incident.pk), **values, **rows, **again)
     elif kind in _ANNOUNCED_HERE and not unresolved(kind=kind, cause=cause).exclude(pk=incident.pk).exists():
         ledger.add_activity(ActivityKind(kind), headline, detail, turn=turn, delivery=delivery, job=job)

@@ -97,7 +97,6 @@ def _begin(ledger: Ledger, turn: Turn, kind: IncidentKind, judged: Verdict) -> N
             advice=advice,
             cause=cause,
             reason=turn.reason,
-            occurrences=1,
             turn=turn,
         )
 

@@ -383,3 +383,14 @@ def test_the_feed_says_once_how_long_we_were_away(world):
     world.be_down_for(7200)
     world.wait(5)
     assert [item.headline for item in Activity.objects.all()] == ["openclaw-web is back after 2h away"]
+
+
+def test_one_lost_answer_is_one_occurrence(world):
+    chat = {"platform": "slack", "channel": "C1"}  # which has no bot token
+    world.send(
+        {"type": "message.received", "turn": "t", "text": "Hello", "chat": chat},
+        {"type": "reply", "turn": "t", "text": "Hello."},
+        {"type": "turn.finished", "turn": "t", "outcome": "ok"},
+    )
+    world.wait(3)
+    assert [row["occurrences"] for row in world.get("/incidents")["results"]] == [1]
