@@ -73,6 +73,12 @@ def site_url(name: str) -> str:
     return value.rstrip("/")
 
 
+def last_address() -> str:
+    """Where `serve` last listened, for the links that other commands and workers make. Empty if it has not run."""
+    path = environment.address_file()
+    return path.read_text().strip() if path.exists() else ""
+
+
 def whole_number(name: str, default: int, most: int) -> int:
     value = environment.get(name, str(default))
     if not value.isdecimal() or int(value) > most:

@@ -21,7 +21,7 @@ LOG_LEVEL = home.choice("OPENCLAW_WEB_LOG_LEVEL", "warning", among=("debug", "in
 
 DEFAULT_PORT = 8787
 CONFIGURED_URL = home.site_url("OPENCLAW_WEB_URL")
-PUBLIC_URL = CONFIGURED_URL or f"http://127.0.0.1:{DEFAULT_PORT}"  # `serve` puts in its own port
+PUBLIC_URL = CONFIGURED_URL or home.last_address() or f"http://127.0.0.1:{DEFAULT_PORT}"  # `serve` puts in its own
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", urlsplit(PUBLIC_URL).hostname or ""]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 APPEND_SLASH = False

@@ -67,10 +67,3 @@ def example_request() -> str:
         " -H 'Content-Type: application/json' \\\n"
         f""" -d '{{"events": [\n  {events}]}}'"""
     )
-
-
-@register.simple_tag
-def url_option() -> str:
-    """The `--url` option that a command needs if this service is not at the address that it would try."""
-    found_anyway = settings.CONFIGURED_URL or f"http://127.0.0.1:{settings.DEFAULT_PORT}"
-    return "" if found_anyway == settings.PUBLIC_URL else f" --url {settings.PUBLIC_URL}"

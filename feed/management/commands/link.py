@@ -15,7 +15,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("user", nargs="?", help="Whom it signs in. The first admin, unless you name another.")
-        parser.add_argument("--url", help="Where the dashboard is, if `serve` was given another port.")
+        parser.add_argument("--url", help="Where the dashboard is. By default, where `serve` last ran.")
 
     def handle(self, *args: Any, **options: Any) -> None:
         migrate()

@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.core.management import CommandError
 
-from lifecycle import environment
 from lifecycle.management.base import PlanCommand
 
 
@@ -17,13 +16,7 @@ class Command(PlanCommand):
         parser.add_argument("--url", help="Where the agent reaches this service. By default, where `serve` last ran.")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        url = (options["url"] or _own_url()).rstrip("/")
+        url = (options["url"] or settings.PUBLIC_URL).rstrip("/")
         if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
             raise CommandError(f"--url must look like {settings.PUBLIC_URL}, not {url!r}.")
         self.carry_out(lambda connector: connector.plan_connect(url), options)
-
-
-def _own_url() -> str:
-    if not settings.CONFIGURED_URL and environment.address_file().exists():
-        return environment.address_file().read_text().strip() or str(settings.PUBLIC_URL)
-    return str(settings.PUBLIC_URL)

@@ -11,7 +11,9 @@ from tests.rig.sign_in import follow_link
 
 def test_the_empty_dashboards_curl_reports_a_turn(product):
     browser = httpx.Client(base_url=product.url, trust_env=False)
-    follow_link(browser, product.command("link", "--url", product.url).strip())
+    link = product.command("link").strip()
+    assert link.startswith(f"{product.url}/"), "it finds the port that `serve` was given"
+    follow_link(browser, link)
     command = html.unescape(re.search(r'id="example">(.*?)</pre>', browser.get("/").text, re.DOTALL)[1])
     assert command.startswith(f"curl {product.url}/")
     subprocess.run(["sh", "-c", command], env={**product.env, "no_proxy": "*"}, check=True)
