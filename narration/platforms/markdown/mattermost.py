@@ -60,8 +60,10 @@ def _mentions(markdown: str) -> list[re.Match[str]]:
 def _outside_addresses(markdown: str) -> Iterator[re.Match[str]]:
     position = 0
     while found := _MENTION.search(markdown, position):
-        position, before = found.end(), markdown[: found.start()]
+        position = found.end()
         if not found["address"]:
             yield found
-        elif before.count("[") > before.count("]") or before.rfind("[") > before.rfind("]"):
+            continue
+        before = markdown[: found.start()]
+        if before.count("[") > before.count("]") or before.rfind("[") > before.rfind("]"):
             position = found.start() + 1  # in a link's label, an address is ordinary text
