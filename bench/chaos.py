@@ -82,14 +82,14 @@ def follow_feed(product, ports, items, done):
 
 
 def disasters(product, services):
-    """Each kind of blow that this set-up can take."""
-    blows = {"kill a process": lambda chance: chance.choice([product.process, *product.others]).restart()}
+    """Each kind of disruption that this set-up can take."""
+    disruptions = {"kill a process": lambda chance: chance.choice([product.process, *product.others]).restart()}
     if services:
-        blows["kill another process"] = blows["kill a process"]
-        blows["restart Postgres"] = lambda _: (services.stop_postgres(), services.start_postgres())
-        blows["empty Redis"] = lambda _: services.empty_redis()
-        blows["restart Redis"] = lambda _: services.redis.restart()
-    return blows
+        disruptions["kill another process"] = disruptions["kill a process"]
+        disruptions["restart Postgres"] = lambda _: (services.stop_postgres(), services.start_postgres())
+        disruptions["empty Redis"] = lambda _: services.empty_redis()
+        disruptions["restart Redis"] = lambda _: services.redis.restart()
+    return disruptions
 
 
 def supervise(product):
@@ -121,7 +121,7 @@ def faults(product, cases, items, troubles):
 
 
 def storm(size, turns, seed, without):
-    chance, items, dealt, done = random.Random(seed), [], Counter(), threading.Event()
+    chance, items, caused, done = random.Random(seed), [], Counter(), threading.Event()
     command = [sys.executable, "-m", "bench.sabotage", without] if without else COMMAND
     with Services() if size == "scaled" else nullcontext() as services:
         scaled = {"env": services.fresh(), "options": ["--no-worker"]} if services else {}
@@ -145,15 +145,15 @@ def storm(size, turns, seed, without):
                     time.sleep(1 / TURNS_PER_SECOND)
 
             playing = pool.submit(lambda: [future.result() for future in list(begin_in_turn())])
-            blows = list(disasters(product, services).items())
+            disruptions = list(disasters(product, services).items())
             while not playing.done():
-                name, blow = blows[dealt.total() % len(blows)]
+                name, disrupt = disruptions[caused.total() % len(disruptions)]
                 if not services:  # on a busy machine, the one process would never get as far as listening
                     eventually(product.healthy, POST_SECONDS)
                 time.sleep(chance.uniform(2, 6) if services else chance.uniform(6, 14))
-                blow(chance)
+                disrupt(chance)
                 supervise(product)
-                dealt[name] += 1
+                caused[name] += 1
             playing.result()
             for future in in_trouble:
                 while not future.done():
@@ -171,7 +171,7 @@ def storm(size, turns, seed, without):
     verdict = ", ".join(f"{count} {name}" for name, count in found.items()) or "nothing lost, doubled or left behind"
     size += f" without the {without}" if without else ""
     print(
-        f"{size}, {turns} turns, seed {seed}, {len(troubles.played)} incidents, {dealt.total()} blows: {verdict}",
+        f"{size}, {turns} turns, seed {seed}, {len(troubles.played)} incidents, {caused.total()} disruptions: {verdict}",
         flush=True,
     )
     return bool(found) == bool(without)

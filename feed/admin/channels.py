@@ -45,7 +45,9 @@ class ChannelAdmin(Section):
         return super().changelist_view(request, extra_context)
 
     def get_fieldsets(self, request: HttpRequest, obj: Channel | None = None) -> Any:
-        identity = ("platform", "key", "name") if obj is None else ("name",) if obj.key else ()
+        identity: tuple[str, ...] = ("platform", "key", "name")
+        if obj:
+            identity = ("name",) if obj.key else ()
         groups = [(None, identity), *settings_form.GROUPS.items()]
         return [(title, {"fields": names}) for title, names in groups if names]
 
