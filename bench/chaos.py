@@ -170,10 +170,8 @@ def storm(size, turns, seed, without):
                 print(product.log.read_text()[-6000:], file=sys.stderr)
     verdict = ", ".join(f"{count} {name}" for name, count in found.items()) or "nothing lost, doubled or left behind"
     size += f" without the {without}" if without else ""
-    print(
-        f"{size}, {turns} turns, seed {seed}, {len(troubles.played)} incidents, {caused.total()} disruptions: {verdict}",
-        flush=True,
-    )
+    played = f"{turns} turns, seed {seed}, {len(troubles.played)} incidents, {caused.total()} disruptions"
+    print(f"{size}, {played}: {verdict}", flush=True)
     return bool(found) == bool(without)
 
 
