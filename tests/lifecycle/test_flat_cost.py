@@ -31,7 +31,6 @@ def cost(world, monkeypatch, turn, event):
         written.append(len(str(params)) if not statement.startswith("SELECT") else 0)
         return execute(statement, params, many, context)
 
-    world.working = False
     with monkeypatch.context() as patch, connection.execute_wrapper(measuring):
         patch.setattr(sql, "_select", counting)
         turn.send(event["type"], **event)
@@ -50,6 +49,7 @@ def cost(world, monkeypatch, turn, event):
     ids=lambda event: event["type"],
 )
 def test_an_event_costs_the_same_on_a_large_turn(world, monkeypatch, event):
+    world.working = False  # so that neither channel has been looked up
     small, large = (cost(world, monkeypatch, grown(world, size), event) for size in (10, 200))
     assert large[:2] == small[:2] and large[2] < small[2] + 100
 

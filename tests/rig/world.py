@@ -21,7 +21,7 @@ class Clock:
     """Each reading is a little later than the last, as on a real one."""
 
     def __init__(self):
-        self.moment = datetime.now(UTC)
+        self.moment = datetime.now(UTC).replace(microsecond=0)  # some work is timed to the half second
 
     def now(self):
         self.moment += timedelta(microseconds=200)
