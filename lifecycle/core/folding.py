@@ -5,14 +5,13 @@ from datetime import datetime, timedelta
 
 from lifecycle.core import events
 from lifecycle.core.facts import UNANNOUNCED, Actor, CallFacts, Finish, SubAgentFacts, TurnFacts, TurnRecord
-from lifecycle.core.moments import earliest, is_after, latest
+from lifecycle.core.moments import INSTANT, earliest, is_after, latest
 from lifecycle.core.states import Reason, SubAgentState, ToolCallState
 from lifecycle.core.text import is_silence
 
 MAIN = ""  # in place of a sub-agent's key
 # A sender can name a sub-agent as its own ancestor.
 DEEPEST_NESTING = 10
-_INSTANT = timedelta(microseconds=1)
 
 
 def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: datetime, line: str = "") -> None:
@@ -22,7 +21,7 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
     of whoever the event ends.
     """
     record = facts.record
-    at = event.at or max(now, record.last_at + _INSTANT)  # an undated event follows all that came before it
+    at = event.at or max(now, record.last_at + INSTANT)  # an undated event follows all that came before it
     record.first_at, record.last_at = min(record.first_at, at), max(record.last_at, at)
     is_taken_up = record.started_at or record.work or record.replies or record.finish
     record.held = event.held if isinstance(event, events.MessageReceived) and not is_taken_up else ""

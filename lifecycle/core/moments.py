@@ -1,6 +1,9 @@
 """Compares times that may be None, which stands for "never"."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+
+# The smallest step between two times.
+INSTANT = timedelta(microseconds=1)
 
 
 def latest(*moments: datetime | None) -> datetime | None:

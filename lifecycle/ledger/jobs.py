@@ -13,6 +13,7 @@ from itertools import takewhile
 from django.db.models import Min, Q, QuerySet
 
 from lifecycle.core import events
+from lifecycle.core.moments import INSTANT
 from lifecycle.core.states import ActivityKind, JobState
 from lifecycle.core.text import duration
 from lifecycle.ledger import budgets, job_incidents, run_steps
@@ -30,7 +31,6 @@ CATCH_UP = timedelta(seconds=15)
 AFTER_RESTART = timedelta(seconds=5)
 # Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
-_INSTANT = timedelta(microseconds=1)
 
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
@@ -102,7 +102,7 @@ def _define(ledger: Ledger, job: Job, event: events.JobEvent, at: datetime) -> N
     if (job.schedule, job.enabled, job.removed) != before:
         # If the change was reported late, some of the runs marked as missed since then were no longer due.
         misses = job.runs.filter(state=JobState.MISSED, at__gt=at)
-        misses.filter(pk__in=[run.pk for run in misses if _next_due(job, run.at - _INSTANT) != run.at]).delete()
+        misses.filter(pk__in=[run.pk for run in misses if _next_due(job, run.at - INSTANT) != run.at]).delete()
         _expect_run(job, ledger.now)
 
 
