@@ -36,6 +36,10 @@ def may_be_running() -> bool:
     return bool(_lock_files())
 
 
+def _is_running() -> bool:
+    return any(map(_is_held, _lock_files()))
+
+
 def _lock_files() -> list[Path]:
     """A gateway holds these in its state folder. One that was killed leaves them behind."""
     return list(state_folder().glob("tmp/openclaw*/gateway.*.lock"))
@@ -52,7 +56,7 @@ def _is_held(lock: Path) -> bool:
 def runs_in_the_way() -> int:
     """Wait for the gateway's runs to end, since a reload of its plugins aborts them. Return how many have not."""
     runs = 0
-    if any(map(_is_held, _lock_files())):
+    if _is_running():
         with suppress(GatewayError):  # `save` will meet the same fault, and explains it
             for _ in _polls(RUNS_END_SECONDS):
                 if not (runs := _call("gateway.restart.preflight").get("counts", {}).get("embeddedRuns", 0)):
@@ -75,7 +79,7 @@ def save(config: Config, plugins_only: FileTexts) -> str:
 def _save_in_two_steps(config: Config, plugins_only: FileTexts) -> str:
     if config.get("gateway", "reload", "mode") == "off":
         raise GatewayError("The gateway is set not to reload its config.")
-    if not any(map(_is_held, _lock_files())):
+    if not _is_running():
         raise GatewayError("The gateway does not seem to be running.")
     revision = _call("config.get").get("appliedConfigHash")
     _wait_until_idle()
