@@ -9,7 +9,8 @@ from django.db.models import QuerySet
 from feed.pages import clocks, rows, waterfall
 from feed.pages.page import Context, Visit
 from feed.pages.waterfall import Step
-from lifecycle.core.facts import UNANNOUNCED
+from lifecycle.core.approvals import still_open
+from lifecycle.core.facts import UNANNOUNCED, TurnRecord
 from lifecycle.core.folding import DEEPEST_NESTING, MAIN
 from lifecycle.core.states import Reason, SubAgentState, ToolCallState
 from lifecycle.models import SubAgent, ToolCall, Turn
@@ -20,6 +21,7 @@ MOST_OPEN = 200
 _REPLY_TYPES = ("reply", "reply.reported")
 _WORK_TYPES = ("thought", "tool.started", "tool.finished", "subagent.spawned", "waiting", "wait.ended")
 _STEP_TYPES = (*_REPLY_TYPES, *_WORK_TYPES, "message.received", "turn.started", "turn.finished", "subagent.finished")
+_END_EVERY_WAIT = ("thought", "wait.ended", "turn.started", "turn.finished", "subagent.finished")
 _WAITS = {
     "approval": "Waiting for approval",
     "retry": "Retrying the model",
@@ -125,29 +127,34 @@ class Steps:
         return _REPLIES.get(event.data.get("kind", ""), "Wrote its reply")
 
     def _waits(self) -> Iterator[Step]:
-        waiting: dict[str, Step] = {}
+        waiting: dict[tuple[str, str], Step] = {}  # by owner and call
         for event in self._events:
             owner = self._owner_of(event)
-            if (wait := waiting.get(owner)) and _ends_wait(event, wait):
-                wait.end = event.at
-                yield waiting.pop(owner)
+            for key, wait in list(waiting.items()):
+                if wait.owner == owner and _ends_wait(event, wait, self._calls.get(key[1])):
+                    wait.end = event.at
+                    yield waiting.pop(key)
             if event.type == "waiting":
-                waiting[owner] = Step(_WAITS[event.data["on"]], "pause", "warn", event.at, None, owner)
-        for owner, on, since, heard in self._open_waits():
-            if (earlier := waiting.pop(owner, None)) and earlier.start + timedelta(seconds=1) < since:
+                wait = Step(_WAITS[event.data["on"]], "pause", "warn", event.at, None, owner)
+                waiting[owner, event.data.get("call", "")] = wait
+        for owner, call, on, since, heard in self._open_waits():
+            if (earlier := waiting.pop((owner, call), None)) and earlier.start + timedelta(seconds=1) < since:
                 yield earlier
             running_since = clocks.in_turn(self._turn, since, heard)
             yield Step(_WAITS[on], "pause", "warn", since, None, owner, running_since=running_since)
         yield from waiting.values()
 
-    def _open_waits(self) -> Iterator[tuple[str, str, datetime, datetime]]:
-        """Who is waiting now, for what and since when, and a time by which we had heard of it."""
+    def _open_waits(self) -> Iterator[tuple[str, str, str, datetime, datetime]]:
+        """Who is waiting now, with which call, for what and since when, and a time by which we had heard of it."""
         record = self._turn.record
-        if record.waiting and record.waiting_at and self._is_at_work(MAIN):
-            yield MAIN, record.waiting, record.waiting_at, record.heard
-        for row in self._subagents.values():
-            if row.doing in _WAITS and row.waiting_at and self._is_at_work(row.key):
-                yield row.key, row.doing, row.waiting_at, row.heard
+        actors: list[tuple[str, str, TurnRecord | SubAgent]] = [(MAIN, record.waiting, record)]
+        actors += [(row.key, row.doing, row) for row in self._subagents.values()]
+        for owner, on, actor in actors:
+            if on not in _WAITS or not actor.waiting_at or not self._is_at_work(owner):
+                continue
+            of_calls = [(each.call, each.asked_at) for each in still_open(actor.call_waits, actor.waits_ended_at)]
+            for call, since in of_calls or [(actor.waiting_call, actor.waiting_at)]:
+                yield owner, call, on, since, actor.heard
 
     def _owner_of(self, event: Stored) -> str:
         if call := self._calls.get(event.data.get("call", "")):
@@ -156,13 +163,21 @@ class Steps:
         return owner
 
 
-def _ends_wait(event: Stored, wait: Step) -> bool:
-    """Whether an event by the agent that is waiting ends its wait, as in `TurnRecord.waiting`."""
+def _ends_wait(event: Stored, wait: Step, call: ToolCall | None) -> bool:
+    """Whether an event by the agent that is waiting ends its wait, as in `Actor.waiting`. `call` is the wait's."""
+    if call and _was_running(call, wait.start):
+        if named := event.data.get("call"):
+            return bool(named == call.key)
+        return event.type in _END_EVERY_WAIT
     if event.type == "turn.started":
         return wait.label != _WAITS[Reason.RETRY]
     if event.type in _REPLY_TYPES:
         return event.data.get("kind") != "tool"
     return event.type != "message.received"
+
+
+def _was_running(call: ToolCall, at: datetime) -> bool:
+    return call.started_at is not None and call.started_at <= at <= (call.ended_at or at)
 
 
 def _named_or_running(found: QuerySet[Any], keys: set[Any]) -> list[Any]:

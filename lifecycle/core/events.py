@@ -158,6 +158,7 @@ class WaitEnded(TurnEvent):
 
     type: Literal["wait.ended"]
     subagent: OptionalKey = ""
+    call: OptionalKey = Field("", description="The call whose approval is settled. By default, every wait ends.")
 
 
 class SubAgentSpawned(TurnEvent):

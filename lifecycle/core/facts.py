@@ -17,6 +17,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, with_config
 
+from lifecycle.core.approvals import Approval, CallWaits, still_open
 from lifecycle.core.delivery import Phase
 from lifecycle.core.moments import is_after, latest
 from lifecycle.core.states import ChatFinding, DeliveryKind, DeliveryState, Reason, SubAgentState, ToolCallState
@@ -46,7 +47,10 @@ BUSY = (Doing.TOOL, Doing.COMPACTION)  # these may be silent for `tool_stall_sec
 
 @dataclass(slots=True, kw_only=True)
 class Actor:
-    """What the main agent and a sub-agent have in common."""
+    """What the main agent and a sub-agent have in common.
+
+    It has one wait at a time, which its next work ends. Beside that, each of its running calls can wait for approval.
+    """
 
     heard: datetime  # its last sign of life
     worked_at: datetime | None = None  # the latest start or end of its own work
@@ -55,8 +59,26 @@ class Actor:
     waiting_at: datetime | None = None
     waiting_call: str = ""
     waiting_until: datetime | None = None
+    waits_ended_at: datetime | None = None  # the latest event that ended every wait, even those of running calls
+    call_waits: CallWaits = field(default_factory=dict)
     running_calls: int = 0
     recent_calls: list[tuple[float, str, str, str, float | None]] = field(default_factory=list)  # see `loops`
+
+    @property
+    def waiting(self) -> Reason:
+        """What it is waiting for."""
+        if self.call_waits and still_open(self.call_waits, self.waits_ended_at):
+            return Reason.APPROVAL
+        return self._own_wait()
+
+    @property
+    def approvals(self) -> list[Approval]:
+        """The oldest first."""
+        if waiting := still_open(self.call_waits, self.waits_ended_at):
+            return waiting
+        if self._own_wait() == Reason.APPROVAL and self.waiting_at:
+            return [Approval(self.waiting_call, self.waiting_at, self.waiting_until, self.worked_at)]
+        return []
 
     @property
     def may_have_call_to_approve(self) -> bool:
@@ -67,6 +89,9 @@ class Actor:
     def has_worked_since_waiting(self) -> bool:
         call_ended_at = None if self.may_have_call_to_approve else self.call_ended_at
         return is_after(latest(self.worked_at, call_ended_at), self.waiting_at)
+
+    def _own_wait(self) -> Reason:
+        raise NotImplementedError
 
 
 @dataclass(slots=True, kw_only=True)
@@ -86,12 +111,6 @@ class SubAgentFacts(Actor):
         return self.state == SubAgentState.RUNNING
 
     @property
-    def waiting(self) -> Reason:
-        if self.ended_at or self.has_worked_since_waiting:
-            return Reason.NONE
-        return Reason(self.waiting_on)
-
-    @property
     def doing(self) -> Doing:
         if self.quiet:
             return Doing.QUIET
@@ -102,6 +121,11 @@ class SubAgentFacts(Actor):
         if self.running_calls:
             return Doing.TOOL
         return Doing(self.waiting or Doing.THINKING)
+
+    def _own_wait(self) -> Reason:
+        if self.ended_at or self.has_worked_since_waiting:
+            return Reason.NONE
+        return Reason(self.waiting_on)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -256,8 +280,13 @@ class TurnRecord(Actor):
         return self.finish
 
     @property
-    def waiting(self) -> Reason:
-        """What the main agent is waiting for."""
+    def has_concluded(self) -> bool:
+        """Whether the agent has given a final reply, or chosen silence, and begun nothing since."""
+        if self.concluded_at is None or self.awaits_subagent:
+            return False
+        return not is_after(latest(self.began_work_at, self.resumed_at), self.concluded_at)
+
+    def _own_wait(self) -> Reason:
         if not self.waiting_on or self.has_worked_since_waiting:
             return Reason.NONE
         ends = [self.finish.at if self.finish else None]
@@ -268,13 +297,6 @@ class TurnRecord(Actor):
         elif self.waiting_on != Reason.RETRY:  # each retry of the model is another start
             ends.append(self.restarted_at)
         return Reason(self.waiting_on) if is_after(self.waiting_at, *ends) else Reason.NONE
-
-    @property
-    def has_concluded(self) -> bool:
-        """Whether the agent has given a final reply, or chosen silence, and begun nothing since."""
-        if self.concluded_at is None or self.awaits_subagent:
-            return False
-        return not is_after(latest(self.began_work_at, self.resumed_at), self.concluded_at)
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from lifecycle.core import events
+from lifecycle.core import approvals, events
 from lifecycle.core.facts import UNANNOUNCED, Actor, CallFacts, Finish, SubAgentFacts, TurnFacts, TurnRecord
 from lifecycle.core.moments import INSTANT, earliest, is_after, latest
 from lifecycle.core.states import Reason, SubAgentState, ToolCallState
@@ -34,16 +34,17 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
         case events.Thought():
             record.thoughts += 1
             _begin_work(record, _actor(facts, event.subagent, at, now), at)
+            _end_waits(_actor(facts, event.subagent, at, now), at)
             speaker = event.subagent
         case events.TurnAlive():
             speaker = event.subagent
         case events.Waiting():
             if not record.has_subagent_rows:  # otherwise the facts at hand may not show every wait
                 time_approval(facts, now)  # the previous wait may have ended in this same batch
-            _wait(_actor(facts, event.subagent, at, now), event, at)
+            _wait(facts, event, at, now)
             speaker = event.subagent
         case events.WaitEnded():
-            _note_work(_actor(facts, event.subagent, at, now), at)
+            _end_wait(facts, event, at, now)
             speaker = event.subagent
         case events.MessageReceived():
             if not _ask(record, at, now):
@@ -127,6 +128,7 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
     record, had_ended = facts.record, facts.record.ending is not None
     if event.at or record.started_at:  # a first, undated start that follows the finish is merely late
         record.restarted_at = latest(record.restarted_at, at)
+        _end_waits(record, at)
     record.started_at = latest(record.started_at, at)
     if not event.reports_thinking:
         record.reports_thinking = False
@@ -157,10 +159,44 @@ def _finish(facts: TurnFacts, event: events.TurnFinished, at: datetime, now: dat
     _abandon_calls_of(facts, MAIN, at)
 
 
-def _wait(actor: Actor, event: events.Waiting, at: datetime) -> None:
+def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) -> None:
+    actor = _actor(facts, event.subagent, at, now)
     if actor.waiting_at is None or (at, event.on) > (actor.waiting_at, actor.waiting_on):
         actor.waiting_at, actor.waiting_on = at, event.on
         actor.waiting_call, actor.waiting_until = event.call, event.expires_at
+    if event.call and event.on == Reason.APPROVAL:
+        actor.call_waits = approvals.ask(actor.call_waits, event.call, at, event.expires_at)
+    if (call := facts.calls.get(event.call)) and call.subagent == event.subagent:
+        _update_call_wait(actor, call)
+        if call.ended_at and call.state != ToolCallState.ABANDONED:  # its end came first
+            _note_end(actor, call, call.ended_at)
+
+
+def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> None:
+    actor = _actor(facts, event.subagent, at, now)
+    _note_work(actor, at)
+    if not event.call:
+        _end_waits(actor, at)
+        return
+    actor.call_waits = approvals.settle(actor.call_waits, event.call, at)
+    if (call := facts.calls.get(event.call)) and call.subagent == event.subagent:
+        _update_call_wait(actor, call)
+
+
+def _end_waits(actor: Actor, at: datetime) -> None:
+    actor.waits_ended_at = latest(actor.waits_ended_at, at)
+
+
+def _update_call_wait(owner: Actor, call: CallFacts) -> None:
+    """Bring the call's wait, if it has one, into line with the call."""
+    if call.key not in owner.call_waits:
+        return
+    if call.is_running and call.started_at:
+        # A call that starts after it was asked about has its approval.
+        settled = approvals.settle(owner.call_waits, call.key, call.started_at - INSTANT)
+        owner.call_waits = approvals.set_running(settled, call.key)
+    else:
+        owner.call_waits = approvals.drop(owner.call_waits, call.key)
 
 
 def _note_work(actor: Actor, at: datetime) -> None:
@@ -196,6 +232,7 @@ def _start_call(facts: TurnFacts, event: events.ToolStarted, at: datetime, now: 
         _note_end(owner, call, call.ended_at)
     if stopped_at := _stopped_at(facts, call.subagent):
         _abandon(facts, call, stopped_at)
+    _update_call_wait(owner, call)
     return call.subagent
 
 
@@ -209,6 +246,7 @@ def _finish_call(facts: TurnFacts, event: events.ToolFinished, at: datetime, now
     if not event.ok and call.state in (ToolCallState.RUNNING, ToolCallState.ABANDONED):
         record.failures += 1
     call.state, call.ended_at = _state_after(event), at
+    _update_call_wait(owner, call)
     record.work += 1
     if call.name is not None or not record.has_subagent_rows:
         _note_end(owner, call, at)
@@ -245,7 +283,9 @@ def _abandon(facts: TurnFacts, call: CallFacts, at: datetime) -> None:
     """End a call that was still running when its owner stopped."""
     if call.is_running and not is_after(call.started_at, at):
         call.state, call.ended_at = ToolCallState.ABANDONED, at
-        _actor(facts, call.subagent, at, at).running_calls -= 1
+        owner = _actor(facts, call.subagent, at, at)
+        owner.running_calls -= 1
+        _update_call_wait(owner, call)
 
 
 def _spawn(facts: TurnFacts, event: events.SubAgentSpawned, at: datetime, now: datetime) -> None:

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from django.db.models import Min, QuerySet
 
-from lifecycle.core.facts import SubAgentFacts, TurnFacts, TurnRecord
+from lifecycle.core.approvals import Approval
+from lifecycle.core.facts import Actor
 from lifecycle.core.folding import MAIN
 from lifecycle.core.moments import is_after
 from lifecycle.core.states import IncidentKind, Reason, Resolution, TurnState
@@ -52,36 +53,30 @@ def _cause(wait: ApprovalWait) -> str:
 def _store_waits(ledger: Ledger, turn: Turn, waiting_since: datetime) -> None:
     """Add the waits that have begun, and remove those that have ended. Only the actors at hand can have changed."""
     facts, troubles = ledger.facts.of(turn), turn.record.troubles
-    actors: dict[str, TurnRecord | SubAgentFacts] = {**facts.subagents, MAIN: turn.record}
-    stored = list[ApprovalWait]()
+    actors: dict[str, Actor] = {**facts.subagents, MAIN: turn.record}
+    unstored = {key: actor.approvals for key, actor in actors.items()}
     for wait in _waits(turn).filter(subagent__in=actors):
-        if wait.heard_at < waiting_since or _has_ended(wait, actors[wait.subagent], facts):
+        same = next((approval for approval in unstored[wait.subagent] if _continues(approval, wait)), None)
+        if same and wait.heard_at >= waiting_since:
+            unstored[wait.subagent].remove(same)
+        else:
             incidents.resolve(ledger, kind=KIND, subject=wait.subject)
             wait.delete()
-        else:
-            stored.append(wait)
     # An upgrade leaves a turn's only wait unstored, and marks it with the reason if it has opened its incident.
     has_incident = troubles.get(KIND) == Reason.APPROVAL
     heard_at = ledger.now if KIND in troubles and not has_incident else waiting_since
-    for key, actor in actors.items():
-        if actor.waiting != Reason.APPROVAL or actor.waiting_at is None:
-            continue
-        if not any(wait.subagent == key and _is_same_call(wait, actor) for wait in stored):
-            times = {"asked_at": actor.waiting_at, "heard_at": heard_at}
-            _waits(turn).create(turn=turn, subagent=key, call=actor.waiting_call, has_incident=has_incident, **times)
+    for key, approvals in unstored.items():
+        for approval in approvals:
+            times = {"asked_at": approval.asked_at, "heard_at": heard_at}
+            _waits(turn).create(turn=turn, subagent=key, call=approval.call, has_incident=has_incident, **times)
     troubles[KIND] = ""
 
 
-def _has_ended(wait: ApprovalWait, actor: TurnRecord | SubAgentFacts, facts: TurnFacts) -> bool:
-    if actor.waiting != Reason.APPROVAL:
-        return True
-    if _is_same_call(wait, actor):
-        return is_after(actor.worked_at, wait.asked_at)
-    return wait.call in facts.calls and not facts.calls[wait.call].is_running
-
-
-def _is_same_call(wait: ApprovalWait, actor: TurnRecord | SubAgentFacts) -> bool:
-    return not (wait.call and actor.waiting_call) or wait.call == actor.waiting_call
+def _continues(approval: Approval, wait: ApprovalWait) -> bool:
+    """Whether the stored wait is this one, which the agent may have reported again."""
+    if wait.call and approval.call and wait.call != approval.call:
+        return False
+    return not is_after(approval.settled_at, wait.asked_at)
 
 
 def _suspend(ledger: Ledger, turn: Turn) -> None:

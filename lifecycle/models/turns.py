@@ -161,6 +161,8 @@ class SubAgent(models.Model):
     waiting_at = models.DateTimeField(null=True)
     waiting_call = models.CharField(max_length=255, blank=True)
     waiting_until = models.DateTimeField(null=True)
+    waits_ended_at = models.DateTimeField(null=True)
+    call_waits = models.JSONField(default=dict)
     running_calls = models.PositiveIntegerField(default=0)
     recent_calls = models.JSONField(default=list)
 

@@ -114,21 +114,22 @@ def subagent_lines(facts: TurnFacts) -> list[str]:
 
 
 def approval_lines(facts: TurnFacts) -> list[str]:
-    """What the first wait for approval is about and when it lapses, as far as that is known."""
-    actors: dict[str, Actor] = {key: each for key, each in facts.subagents.items() if each.waiting == Reason.APPROVAL}
-    if facts.record.waiting == Reason.APPROVAL:
-        actors = {MAIN: facts.record}
-    if not actors:
+    """What the oldest wait for approval is about and when it lapses, as far as that is known."""
+    actors: dict[str, Actor] = {MAIN: facts.record, **facts.subagents}
+    waits = [(approval, owner) for owner, actor in actors.items() for approval in actor.approvals]
+    if not waits:
         return []
-    owner, actor = min(actors.items(), key=lambda pair: pair[0])
+    approval, owner = min(waits, key=lambda pair: pair[0].asked_at)
     calls = calls_in_order(facts)
-    if actor.waiting_call:
-        asked = [call for call in calls if call.key == actor.waiting_call]
+    if approval.call:
+        asked = [call for call in calls if call.key == approval.call]
+    elif actors[owner].running_calls == 1:
+        asked = [call for call in calls if call.is_running and call.subagent == owner]
     else:
-        asked = [call for call in calls if call.is_running and call.subagent == owner and actor.running_calls == 1]
+        asked = []
     lines = [f"To approve: {call.line}" for call in asked]
-    if until := actor.waiting_until:
-        is_soon = actor.waiting_at is not None and until - actor.waiting_at < timedelta(hours=12)
+    if until := approval.expires_at:
+        is_soon = until - approval.asked_at < timedelta(hours=12)
         lines.append(f"The request expires at {until:%H:%M} UTC{'' if is_soon else f' on {until:%Y-%m-%d}'}.")
     return lines
 

@@ -111,11 +111,12 @@ class _Worker(_Block):
         call: Tool | None = None,
         expires_at: datetime | None = None,
     ) -> None:
-        """Begin a wait, which the next thought or tool call ends. `call` is the one that needs approval."""
+        """Begin a wait, which the next thought or tool call ends. A running `call` waits for approval by itself."""
         self._send("waiting", on=on, subagent=self.subagent_key, call=call and call.key, expires_at=expires_at)
 
-    def end_wait(self) -> None:
-        self._send("wait.ended", subagent=self.subagent_key)
+    def end_wait(self, *, call: Tool | None = None) -> None:
+        """End the wait of this `call`, or else every wait."""
+        self._send("wait.ended", subagent=self.subagent_key, call=call and call.key)
 
     def usage(
         self,

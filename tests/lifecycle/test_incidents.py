@@ -114,6 +114,23 @@ def test_approvals_that_overlap_each_have_an_incident(world, first, second):
     assert story()[1:] == [("turn.approval", "recovered")]
 
 
+@pytest.mark.parametrize("subagent", ["", "a"])
+@pytest.mark.parametrize("ending", [{"type_": "wait.ended"}, {"type_": "tool.finished", "ok": True}])
+def test_settling_the_later_of_two_parallel_approvals_leaves_the_earlier_open(world, subagent, ending):
+    turn = world.ask(approval_seconds=5)
+    if subagent:
+        turn.send("subagent.spawned", subagent=subagent, task="Dig")
+    for call in "12":
+        turn.send("tool.started", call=call, name="exec", subagent=subagent)
+        turn.send("waiting", on="approval", call=call, subagent=subagent)
+    world.wait(6)
+    turn.send(**ending, call="2", subagent=subagent)
+    world.wait(700)
+    assert (story(), world.state(turn)) == ([("turn.approval", ""), ("turn.approval", "recovered")], "waiting")
+    turn.send(**ending, call="1", subagent=subagent)
+    assert (story(), world.state(turn)) == ([("turn.approval", "recovered")] * 2, "processing")
+
+
 def test_a_subagents_approval_ends_though_its_next_follows_in_one_batch(world):
     turn = world.ask(approval_seconds=5)
     turn.send("subagent.spawned", subagent="a", task="Dig")

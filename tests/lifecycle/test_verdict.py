@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from lifecycle.core import folding, verdict
+from lifecycle.core import approvals, folding, verdict
 from lifecycle.core.events import Event
 from lifecycle.core.facts import ReplyFacts, TurnFacts, TurnRecord
 from lifecycle.core.settings import DEFAULTS
@@ -46,6 +46,14 @@ def spawn(name, **fields):
 
 def report(name, ok=True):
     return {"type": "subagent.finished", "subagent": name, "ok": ok}
+
+
+def asks(call, **fields):
+    return [start(call, **fields), wait("approval", call=call, **fields)]
+
+
+def settled(call="", **fields):
+    return {"type": "wait.ended", "call": call, **fields}
 
 
 TWO_CALLS = [spawn("s"), start("a", subagent="s"), start("b", subagent="s")]
@@ -153,6 +161,22 @@ def judged(script):
         ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s", call="b"), end("a"), 900], "waiting approval"),
         ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s", call="b"), end("b")], "processing"),
         ([ASK, BEGIN, *TWO_CALLS, wait("approval", subagent="s"), end("a"), end("b")], "processing"),
+        ([ASK, BEGIN, *asks("a"), start("b"), end("b"), 900], "waiting approval"),
+        ([ASK, BEGIN, *asks("a"), *asks("b"), settled("b"), end("b"), 900], "waiting approval"),
+        ([ASK, BEGIN, *asks("a"), *asks("b"), settled("a"), 900], "waiting approval"),
+        ([ASK, BEGIN, *asks("a"), *asks("b"), settled("a"), end("b")], "processing"),
+        ([ASK, BEGIN, *asks("a"), *asks("b"), settled()], "processing"),
+        ([ASK, BEGIN, *asks("a"), *asks("b"), settled(), *asks("c"), end("c")], "processing"),
+        ([ASK, BEGIN, *asks("a"), THINK], "processing"),
+        ([ASK, BEGIN, *asks("a"), BEGIN], "processing"),
+        ([ASK, BEGIN, *asks("a"), finish("yielded")], "processing"),
+        ([ASK, BEGIN, *asks("a"), settled("a"), wait("approval", call="a"), start("b")], "waiting approval"),
+        ([ASK, BEGIN, wait("approval", call="a"), 900], "waiting approval"),
+        ([ASK, BEGIN, wait("approval", call="a"), start("a")], "processing"),
+        ([ASK, BEGIN, wait("approval", call="never started"), start("b")], "processing"),
+        ([ASK, BEGIN, spawn("s"), *asks("a", subagent="s"), *asks("b", subagent="s"), end("b")], "waiting approval"),
+        ([ASK, BEGIN, spawn("s"), *asks("a", subagent="s"), THINK, settled()], "waiting approval"),
+        ([ASK, BEGIN, spawn("s"), *asks("a", subagent="s"), report("s")], "processing"),
         ([ASK, BEGIN, start(), reply(), 601], "timeout stalled"),
         ([ASK, BEGIN, start(), reply(), finish()], "responded"),
         ([ASK, BEGIN, reply(), start(), end(), 86401], "error unknown"),
@@ -221,6 +245,32 @@ def test_dated_events_give_the_same_state_in_any_order_even_midway_through_follo
     shuffled = data.draw(st.permutations(script))
     assert outcome(shuffled) == outcome(script)
     assert play(shuffled)[0].calls.keys() == play(script)[0].calls.keys()
+
+
+@given(st.sampled_from(["", "s"]), st.data())
+def test_parallel_approvals_are_each_open_until_settled_in_any_order(owner, data):
+    whose = {"subagent": owner}
+    lives = {name: [*asks(name, **whose), settled(name, **whose), end(name)] for name in "abc"}
+    for life in lives.values():
+        if data.draw(st.booleans()):
+            del life[2]
+    script, unsettled = [ASK, BEGIN, spawn("s")], set()
+    for name in data.draw(st.lists(st.sampled_from("abc"), max_size=12)):
+        if lives[name]:
+            script.append(event := lives[name].pop(0))
+            unsettled = unsettled | {name} if event["type"] == "waiting" else unsettled - {name}
+    dated = [{**event, "at": START + timedelta(seconds=n)} for n, event in enumerate(script)]
+    known, _ = play(data.draw(st.permutations(dated)))
+    actor = known.subagents[owner] if owner else known.record
+    assert {approval.call for approval in actor.approvals} == unsettled
+    assert known.waiting == ("approval" if unsettled else "")
+
+
+def test_the_waits_that_are_kept_do_not_grow_with_the_turn():
+    ended = [event for n in range(50) for event in (*asks(str(n)), end(str(n)), settled(str(n)))]
+    assert play([ASK, *ended])[0].record.call_waits == {}
+    never_started = [wait("approval", call=str(n)) for n in range(approvals.MOST_KEPT + 5)]
+    assert len(play([ASK, *never_started])[0].record.call_waits) == approvals.MOST_KEPT
 
 
 @given(runs(), st.integers(1, 40))

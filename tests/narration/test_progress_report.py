@@ -88,6 +88,10 @@ def test_among_several_calls_only_a_named_one_is_said_to_need_approval(world):
     assert "To approve" not in progress(world, turn)["text"]
     turn.send("waiting", on="approval", call="b")
     assert progress(world, turn)["text"].endswith("approval.\nTo approve: Step b")
+    turn.send("waiting", on="approval", call="a")
+    assert progress(world, turn)["text"].endswith("approval.\nTo approve: Step b")
+    turn.send("wait.ended", call="b")
+    assert progress(world, turn)["text"].endswith("approval.\nTo approve: Step a")
 
 
 def test_the_drafts_age_costs_no_edit(world):

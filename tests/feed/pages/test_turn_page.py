@@ -55,6 +55,21 @@ def test_signs_of_life_neither_crowd_out_steps_nor_end_a_wait(world):
     assert (wait.end - wait.start).seconds == 30
 
 
+def test_parallel_approvals_each_have_a_bar_that_only_their_own_call_ends(world):
+    turn = world.ask()
+    for call in "ab":
+        turn.send("tool.started", call=call, name="exec")
+        turn.send("waiting", on="approval", call=call)
+    world.wait(10)
+    turn.send("wait.ended", call="b")
+    turn.tool()
+    first, second = [each for each in steps(world, turn) if "Waiting" in each.label]
+    assert (first.end, bool(first.running_since), (second.end - second.start).seconds) == (None, True, 10)
+    world.wait(20)
+    turn.send("tool.finished", call="a", ok=True)
+    assert [(each.end - each.start).seconds for each in steps(world, turn) if "Waiting" in each.label] == [30, 10]
+
+
 def test_each_step_is_under_its_own_subagent(world):
     turn = world.ask()
     for name, parent in (("a", ""), ("b", ""), ("c", "a"), ("loop", "loop")):

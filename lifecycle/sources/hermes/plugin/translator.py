@@ -111,7 +111,7 @@ class Translator:
     def on_approval_end(self, run: Run, call: str, choice: str) -> None:
         if choice in ("deny", "smart_deny") and call in run.calls:
             run.denied.add(run.calls[call])
-        self._send_for_turn(run, "wait.ended")
+        self._send_for_turn(run, "wait.ended", call=run.calls.get(call))
 
     def on_subagent_start(self, run: Run, child: str, task: str) -> None:
         self._children[child] = Run(run.turn, run.job, subagent=child)

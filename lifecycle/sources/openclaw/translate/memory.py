@@ -68,7 +68,6 @@ class Run(BaseModel):
     yielding: bool = False
     thinking: bool = False
     spawns: dict[str, Spawn] = {}
-    approvals: dict[str, int] = {}  # each call that waits for one, and when that expires or else 0
     said: list[str] = []  # a digest of each text that it has handed over for sending
     presumed: str = ""  # the reply that is taken as withheld unless OpenClaw hands it over
     answered: bool = False

@@ -25,13 +25,10 @@ def lifecycle(translator: Translator, record: records.Lifecycle) -> None:
     if record.phase in ("end", "error"):
         _end(translator, record, run)
     elif record.phase == "waiting-approval":
-        expires = translator.at + record.expires_ms if record.expires_ms else 0
-        if call:
-            run.approvals[call] = expires
-        _await_approval(translator, run, call, expires)
+        expiry = moment(translator.at + record.expires_ms) if record.expires_ms else None
+        translator.emit("waiting", turn=run.turn, on="approval", subagent=run.subagent, call=call, expires_at=expiry)
     elif record.phase == "approval-resolved":
-        translator.emit("wait.ended", turn=run.turn, subagent=run.subagent)
-        _await_other_approvals(translator, run, call)
+        translator.emit("wait.ended", turn=run.turn, subagent=run.subagent, call=call)
     elif run.outcome == "error" and not run.subagent:
         run.outcome = ""  # after an error, it goes on with a fallback model
         translator.emit("turn.started", turn=run.turn)
@@ -60,7 +57,6 @@ def tool(translator: Translator, record: records.Tool) -> None:
         if error:
             run.spawns.pop(call, None)
         _offer_receipt(translator, run)
-    _await_other_approvals(translator, run, call)
     requests.keep_queue_alive(translator, run)
 
 
@@ -146,18 +142,6 @@ def child_ended(translator: Translator, record: records.ChildEnded) -> None:
     )
     if is_waiting and record.outcome in ("killed", "reset", "deleted"):
         translator.emit("turn.finished", turn=owner.turn, outcome="cancelled")  # nothing will wake the parent
-
-
-def _await_approval(translator: Translator, run: Run, call: str, expires: int) -> None:
-    expiry = moment(expires) if expires else None
-    translator.emit("waiting", turn=run.turn, on="approval", subagent=run.subagent, call=call, expires_at=expiry)
-
-
-def _await_other_approvals(translator: Translator, run: Run, call: str) -> None:
-    """Renew the wait of a parallel call, which the news of `call` has ended. With no `call`, none is left waiting."""
-    run.approvals = {other: expires for other, expires in run.approvals.items() if call and other != call}
-    if run.approvals and not run.outcome:
-        _await_approval(translator, run, *next(iter(run.approvals.items())))
 
 
 def _job_tool(translator: Translator, record: records.Tool, run: Run, call: str) -> None:
