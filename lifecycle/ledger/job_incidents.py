@@ -14,7 +14,8 @@ _KINDS: dict[str, IncidentKind] = {JobState.FAILED: IncidentKind.JOB_FAILED, Job
 def review(ledger: Ledger, job: Job, *, went_wrong: bool) -> None:
     """Open and resolve the job's incidents.
 
-    `went_wrong` says that a run has just failed or been missed. That opens a new incident if the last was handled.
+    `went_wrong` says that its latest run has just failed or been missed. That opens an incident even if the last was
+    handled.
     """
     known = set(incidents.unresolved(subject=_subject(job), kind__in=_KINDS.values()).values_list("kind", flat=True))
     if not (went_wrong or known):
@@ -33,6 +34,9 @@ def review(ledger: Ledger, job: Job, *, went_wrong: bool) -> None:
         incidents.resolve(ledger, resolution, subject=_subject(job), kind__in=over)
     if kind and (went_wrong or kind not in known):
         _open(ledger, job, kind, bad)
+    elif kind:  # a late report can change the count, or give the cause of a run that we gave up on
+        current = {"occurrences": len(bad), "detail": incidents.shorten(bad[0].summary)}
+        incidents.amend(ledger, incidents.unresolved(subject=_subject(job), kind=kind).exclude(**current), **current)
 
 
 def message_lost(ledger: Ledger, job: Job, run: JobRun, previous: JobRun | None) -> None:

@@ -35,15 +35,18 @@ _LATE_START_REPORT = timedelta(seconds=2)
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
     job = named(ledger, event.job)
-    at = event.at or ledger.now
+    at, went_wrong = event.at or ledger.now, False
     if isinstance(event, events.JobStarted):
         _start(ledger, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
     elif isinstance(event, events.JobFinished):
-        _finish(ledger, job, event, at)
+        run = _unfinished_run(job, at) or JobRun(job=job, at=at)
+        was_given_up = run.state == JobState.FAILED
+        _finish(ledger, job, run, event, at)
+        went_wrong = not event.ok and not was_given_up and _is_latest_to_end(job, run)
     elif job.defined_at is None or at >= job.defined_at:
         _define(ledger, job, event, at)
     _save(job, ledger.now)
-    job_incidents.review(ledger, job, went_wrong=isinstance(event, events.JobFinished) and not event.ok)
+    job_incidents.review(ledger, job, went_wrong=went_wrong)
 
 
 def review(ledger: Ledger, job: Job) -> None:
@@ -57,7 +60,8 @@ def review(ledger: Ledger, job: Job) -> None:
     elif job.next_due and job.next_due <= ledger.now:
         _expect_run(job, ledger.now)
     _save(job, ledger.now)
-    job_incidents.review(ledger, job, went_wrong=has_missed or bool(hung))
+    went_wrong = has_missed or any(_is_latest_to_end(job, run) for run in hung)
+    job_incidents.review(ledger, job, went_wrong=went_wrong)
 
 
 def interrupt(ledger: Ledger, booted_by: datetime | None) -> None:
@@ -127,8 +131,7 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
     _count_run(job, run, ledger.now, was_missed=was_missed)
 
 
-def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -> None:
-    run = _unfinished_run(job, at) or JobRun(job=job, at=at)
+def _finish(ledger: Ledger, job: Job, run: JobRun, event: events.JobFinished, at: datetime) -> None:
     run.state, run.summary = JobState.OK if event.ok else JobState.FAILED, event.summary
     run.finished_at, run.deadline = at, None
     run.delivery = "unknown" if event.delivery == "delivered" and not event.message else event.delivery
@@ -140,7 +143,8 @@ def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -
     was_missed = _withdraw_misses(job, run)
     if event.ok:
         previous = job.runs.filter(at__lte=run.at).exclude(pk=run.pk).exclude(state=JobState.RUNNING).first()
-        how = "recovered" if previous and previous.state != JobState.OK else "finished"
+        has_recovered = previous and previous.state != JobState.OK and _is_latest_to_end(job, run)
+        how = "recovered" if has_recovered else "finished"
         lost = ", but its message was not delivered" if run.delivery == "failed" else ""
         if run.every_tool_failed:
             how = "finished with every tool call failing"
@@ -161,6 +165,11 @@ def _unfinished_run(job: Job, end: datetime) -> JobRun | None:
     if latest and latest.finished_at is None:
         return latest
     return _open_runs(job).filter(at__lte=end).first()
+
+
+def _is_latest_to_end(job: Job, run: JobRun) -> bool:
+    """Whether no later run has ended or been missed. If one has, this run does not say how the job stands now."""
+    return not job.runs.filter(at__gt=run.at).exclude(state=JobState.RUNNING).exists()
 
 
 def _run_limit(job: Job) -> timedelta:

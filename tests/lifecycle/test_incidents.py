@@ -351,6 +351,42 @@ def test_a_jobs_failures_in_a_row_are_one_incident(world):
     assert story() == [("job.failed", "handled"), ("job.failed", "recovered"), ("delivery.failed", "")]
 
 
+def report_earlier_run(world, minutes, ok):
+    at = world.clock.now() - timedelta(minutes=minutes)
+    world.send({"type": "job.finished", "job": "backup", "ok": ok, "at": at.isoformat()})
+
+
+def test_a_late_report_of_an_earlier_failure_does_not_bring_back_a_handled_incident(world):
+    run_job(world, ok=False)
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    report_earlier_run(world, 60, ok=False)
+    assert story() == [("job.failed", "handled")]
+
+
+def test_a_run_that_we_gave_up_on_does_not_fail_a_second_time(world):
+    world.send({"type": "job.started", "job": "backup"})
+    world.wait(2 * 3600)
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    world.send({"type": "job.finished", "job": "backup", "ok": False})
+    assert story() == [("job.failed", "handled")]
+
+
+def test_the_late_end_of_a_run_that_we_gave_up_on_gives_its_incident_the_cause(world):
+    world.send({"type": "job.started", "job": "backup"})
+    world.wait(2 * 3600)
+    world.send({"type": "job.finished", "job": "backup", "ok": False, "summary": "Disk full"})
+    assert (Incident.objects.get().detail, Incident.objects.get().occurrences) == ("Disk full", 1)
+
+
+def test_late_reports_correct_the_count_of_failures_and_announce_no_recovery(world):
+    run_job(world, ok=False)
+    report_earlier_run(world, 60, ok=False)
+    assert Incident.objects.get().occurrences == 2
+    report_earlier_run(world, 30, ok=True)
+    assert (story(), Incident.objects.get().occurrences) == ([("job.failed", "")], 1)
+    assert Activity.objects.latest("pk").headline == "backup finished"
+
+
 @pytest.mark.parametrize(
     ("event", "resolution"),
     [
