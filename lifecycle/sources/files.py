@@ -22,9 +22,9 @@ def replace_file(path: Path, content: bytes, mode: int) -> None:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Turn a failure to write at `path` into an error for the operator."""
+def explained(path: Path | None = None) -> Iterator[None]:
+    """Turn a failure to write into an error for the operator. It names `path`, or else the file that failed."""
     try:
         yield
     except OSError as error:
-        raise ConnectError(f"{path} cannot be written: {error.strerror}.") from None
+        raise ConnectError(f"{path or error.filename} cannot be written: {error.strerror}.") from None

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 from lifecycle.core.text import count
 from lifecycle.models import Scope, Source, Token
 from lifecycle.sources import ConnectError, Plan, retiring
+from lifecycle.sources.files import explained
 from lifecycle.sources.openclaw.doctor import diagnose
 from lifecycle.sources.openclaw.install import bridge, imported_settings, journal, reloading
 from lifecycle.sources.openclaw.install.config import Config, Edit, config_path, state_folder
@@ -84,7 +84,7 @@ def plan_connect(url: str) -> Plan:
                 f"The gateway still has {count(runs, 'run')} going, so nothing was changed. Answer any pending "
                 "approval and try again, or stop the gateway first."
             )
-        with _explained():
+        with explained():
             if needs_copy:
                 bridge.install(connection.plugin)
             for key, value in carried.items():
@@ -129,7 +129,7 @@ def plan_disconnect() -> Plan:
     changes += [f"Revoke the ingest tokens of the source {connection.source}", f"Remove {connection.plugin}"]
 
     def apply() -> None:
-        with _explained():
+        with explained():
             retiring.retire(connection.source)  # first, while we can still act as its bots
             if config and (advice := reloading.save(config, plugins_only)):
                 steps.append(advice)
@@ -228,11 +228,3 @@ def _plugin_edits(config: Config, folder: Path, url: str, secret: str) -> Iterat
 def _describe(edit: Edit) -> str:
     name, value = ".".join(edit.keys), "the token" if edit.keys[-1:] == ["token"] else json.dumps(edit.value)
     return f"Add {value} to {name} in {edit.file}" if edit.is_item else f"Set {name} to {value} in {edit.file}"
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ConnectError(f"{error.filename} cannot be written: {error.strerror}.") from None
