@@ -1,3 +1,4 @@
+import gc
 import logging
 import time
 
@@ -14,6 +15,12 @@ from tests.rig.product import Product  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_earlier_garbage():
+    """`world` fails on any logged error, and what another module left unclosed logs one whenever it is collected."""
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ import pytest
 
 from lifecycle.core.events import Chat
 from lifecycle.work import network
-from lifecycle.work.proxies import Proxy
 from narration import platforms
 from narration.core.calls import PlatformError
 from narration.platforms.base import Outgoing
@@ -43,8 +42,16 @@ def chat(request, stand_ins, discord, model, tmp_path_factory):
     relay = Relay(url)
     env = {f"{prefix}_BOT_TOKEN": token, f"{prefix}_API_URL": relay.url}
     product = Product(tmp_path_factory.mktemp(name), discord, model, env)
-    yield Live(name, channel, product, relay, platforms.kind(name)(token, url, f"LIVE_{prefix}_TOKEN", Proxy()))
+    yield Live(name, channel, product, relay, own_bot(name, token, url))
     product.kill()
+
+
+def own_bot(name, token, url):
+    """A bot's connections stay open, so it must be one that `platforms` keeps for the life of the process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(platforms.token_variable(name, "live"), token)
+        patch.setenv(f"{name.upper()}_API_URL", url)
+        return platforms.bot(name, "live")
 
 
 class Live:
