@@ -4,7 +4,7 @@ import uuid
 
 from lifecycle import clock, signals
 from lifecycle.core import events
-from lifecycle.core.states import OPEN
+from lifecycle.core.states import OPEN, Reason
 from lifecycle.ledger import health, writing
 from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Scope, Source, Token, Turn
@@ -13,6 +13,10 @@ from lifecycle.models import Scope, Source, Token, Turn
 def open_turns(source: str) -> dict[int, str]:
     """Their keys, by id."""
     return dict(Turn.objects.filter(source__name=source, state__in=OPEN).values_list("pk", "key"))
+
+
+def turns_awaiting_approval(source: str) -> int:
+    return Turn.objects.filter(source__name=source, state__in=OPEN, reason=Reason.APPROVAL).count()
 
 
 def retire(name: str) -> None:

@@ -8,7 +8,10 @@ import sys
 import pytest
 from django.core.management import CommandError
 
+from lifecycle.core.events import Batch
+from lifecycle.ledger.entrance import ingest
 from lifecycle.models import Token
+from lifecycle.sources import retiring
 from lifecycle.sources.openclaw.install import reloading
 from tests.openclaw.installation import BY_HAND
 
@@ -99,6 +102,21 @@ def test_connect_changes_nothing_while_a_reload_would_abort_a_run(openclaw, gate
         openclaw.connect()
     assert (openclaw.folder / "openclaw.json").read_text() == BY_HAND
     assert not Token.objects.exists() and not list(openclaw.folder.glob("*bridge"))
+
+
+@pytest.mark.parametrize(("reason", "polls"), [("retry", 4), ("approval", 1)])
+def test_disconnect_lets_a_run_end_before_it_closes_turns_unless_the_run_awaits_approval(
+    openclaw, gateway, monkeypatch, reason, polls
+):
+    gateway()
+    openclaw.connect()
+    state, calls_by_then = gateway((openclaw.folder / "openclaw.json").read_text(), running_for=3), []
+    request = {"id": "1", "type": "message.received", "turn": "t", "text": "Hi"}
+    wait = {"id": "2", "type": "waiting", "turn": "t", "on": reason}
+    ingest(Token.objects.get(), Batch.model_validate({"events": [request, wait]}).events)
+    monkeypatch.setattr(retiring, "retire", lambda name: calls_by_then.extend(state()["calls"]))
+    openclaw.disconnect()
+    assert calls_by_then == ["gateway.restart.preflight"] * polls
 
 
 def test_a_lock_that_a_killed_gateway_left_is_not_waited_on(openclaw, gateway):

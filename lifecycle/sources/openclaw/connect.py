@@ -30,8 +30,8 @@ CONNECT_WAITS = (
     f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for it to be idle, and otherwise changes nothing."
 )
 DISCONNECT_WAITS = (
-    f"{RELOAD} This waits up to {reloading.IDLE_SECONDS} seconds for it to be idle, and then goes ahead. Answer any "
-    "pending approval first, because OpenClaw may not take the answer afterwards."
+    f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for it to be idle, and then goes ahead. Answer "
+    "any pending approval first, because OpenClaw may not take the answer afterwards."
 )
 RESTART = "Run `openclaw gateway restart`, so that the gateway loads this version of the bridge."
 BY_HAND = """\
@@ -79,7 +79,7 @@ def plan_connect(url: str) -> Plan:
     steps = ["Mention the bot. `openclaw-web doctor` checks every link."] if changes else []
 
     def apply() -> None:
-        if config.changed_files() and (runs := reloading.runs_in_the_way()):
+        if config.changed_files() and (runs := reloading.wait_for_runs()):
             raise ConnectError(
                 f"The gateway still has {count(runs, 'run')} going, so nothing was changed. Answer any pending "
                 "approval and try again, or stop the gateway first."
@@ -129,6 +129,8 @@ def plan_disconnect() -> Plan:
     changes += [f"Revoke the ingest tokens of the source {connection.source}", f"Remove {connection.plugin}"]
 
     def apply() -> None:
+        if config and config.changed_files():
+            reloading.wait_for_runs(ignored=retiring.turns_awaiting_approval(connection.source))
         with explained():
             retiring.retire(connection.source)  # first, while we can still act as its bots
             if config and (advice := reloading.save(config, plugins_only)):

@@ -53,13 +53,14 @@ def _is_held(lock: Path) -> bool:
     return True
 
 
-def runs_in_the_way() -> int:
-    """Wait for the gateway's runs to end, since a reload of its plugins aborts them. Return how many have not."""
+def wait_for_runs(ignored: int = 0) -> int:
+    """Wait until the gateway has only `ignored` runs, since a reload of its plugins aborts them. Return how many."""
     runs = 0
     if _is_running():
         with suppress(GatewayError):  # `save` will meet the same fault, and explains it
             for _ in _polls(RUNS_END_SECONDS):
-                if not (runs := _call("gateway.restart.preflight").get("counts", {}).get("embeddedRuns", 0)):
+                runs = _call("gateway.restart.preflight").get("counts", {}).get("embeddedRuns", 0)
+                if runs <= ignored:
                     break
     return runs
 
