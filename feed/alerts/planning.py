@@ -10,7 +10,7 @@ from feed.alerts.pacing import Message
 from feed.incidents import ROOT_CAUSES
 from feed.quoting import PATIENCE
 from lifecycle import clock, db
-from lifecycle.core.states import IncidentKind, IncidentState, Resolution
+from lifecycle.core.states import TURN_FAULTS, IncidentKind, IncidentState, Resolution
 from lifecycle.models import Incident
 from lifecycle.models.incidents import UNRESOLVED, in_state
 
@@ -19,8 +19,6 @@ LOCK = "alerts"
 GATHER = PATIENCE
 AT_ONCE = 200
 KEEP_ALERTS = timedelta(days=7)
-
-_TURN_FAULTS = (IncidentKind.TURN_TIMEOUT, IncidentKind.TURN_ERROR, IncidentKind.TURN_UNDELIVERED)
 
 
 def has_work(now: datetime) -> bool:
@@ -89,7 +87,7 @@ def _successors(superseded: Incident) -> list[int]:
     elif superseded.job_id:
         related = Q(job=superseded.job_id, kind__in=(IncidentKind.JOB_FAILED, IncidentKind.JOB_MISSED))
     elif superseded.turn_id:
-        related |= Q(turn=superseded.turn_id, kind__in=_TURN_FAULTS)
+        related |= Q(turn=superseded.turn_id, kind__in=TURN_FAULTS.values())
     outlasting = UNRESOLVED | Q(resolved_at__gt=superseded.resolved_at)
     found = list(Incident.objects.filter(related, outlasting, opened_at__lte=superseded.resolved_at))
     later = [pk for each in found if each.resolution == Resolution.SUPERSEDED for pk in _successors(each)]

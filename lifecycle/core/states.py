@@ -169,6 +169,14 @@ class IncidentKind(StrEnum):
     NARRATION_FAILING = "narration.failing"
 
 
+# The incident that each troubled state of a turn opens.
+TURN_FAULTS: dict[str, IncidentKind] = {
+    TurnState.TIMEOUT: IncidentKind.TURN_TIMEOUT,
+    TurnState.ERROR: IncidentKind.TURN_ERROR,
+    TurnState.UNDELIVERED: IncidentKind.TURN_UNDELIVERED,
+}
+
+
 class IncidentState(StrEnum):
     OPEN = "open"
     ACKNOWLEDGED = "acknowledged"

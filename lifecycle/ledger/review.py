@@ -6,6 +6,7 @@ from lifecycle.core import folding, verdict, wording
 from lifecycle.core.moments import earliest
 from lifecycle.core.states import (
     OPEN,
+    TURN_FAULTS,
     WORKING,
     ActivityKind,
     ChatFinding,
@@ -19,12 +20,6 @@ from lifecycle.core.verdict import Verdict
 from lifecycle.ledger import chat_checks, notices, subagents, turn_incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import ServiceHeartbeat, Turn
-
-_WARNINGS: dict[str, ActivityKind] = {
-    TurnState.TIMEOUT: ActivityKind.TURN_TIMEOUT,
-    TurnState.ERROR: ActivityKind.TURN_ERROR,
-    TurnState.UNDELIVERED: ActivityKind.TURN_UNDELIVERED,
-}
 
 
 def review_all(ledger: Ledger) -> None:
@@ -101,12 +96,12 @@ def _announce(ledger: Ledger, turn: Turn, previous: str, judged: Verdict) -> Non
         turn.answered_at = turn.answered_at or arrival  # a turn that is reopened keeps its first
         took = duration(arrival - _last_asked(turn))
         ledger.add_activity(ActivityKind.TURN_RESPONDED, f"Answered in {took}", turn.request, turn=turn)
-    elif kind := _WARNINGS.get(turn.state):
+    elif kind := TURN_FAULTS.get(turn.state):
         ledger.facts.load_for_display([turn])
         cause = wording.cause(ledger.facts.of(turn), turn.state, turn.reason)
         lost = ledger.find_deliveries(id=judged.reply.id)[0] if judged.reply else None
         headline = wording.headline(turn.state, turn.reason)
-        ledger.add_activity(kind, headline, cause or turn.request, turn=turn, delivery=lost)
+        ledger.add_activity(ActivityKind(kind), headline, cause or turn.request, turn=turn, delivery=lost)
     if turn.state == TurnState.TIMEOUT:
         notices.notify(ledger, turn, f"⚠️ {turn.explanation}", key="timeout")
 

@@ -7,17 +7,12 @@ from datetime import datetime
 
 from lifecycle.core import wording
 from lifecycle.core.facts import SubAgentFacts
-from lifecycle.core.states import WORKING, IncidentKind, Reason, Resolution, TurnState
+from lifecycle.core.states import TURN_FAULTS, WORKING, IncidentKind, Reason, Resolution, TurnState
 from lifecycle.core.verdict import Verdict
 from lifecycle.ledger import approval_incidents, delivery_incidents, incidents
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Turn
 
-_BY_STATE: dict[str, IncidentKind] = {
-    TurnState.TIMEOUT: IncidentKind.TURN_TIMEOUT,
-    TurnState.ERROR: IncidentKind.TURN_ERROR,
-    TurnState.UNDELIVERED: IncidentKind.TURN_UNDELIVERED,
-}
 # One source's turns that have the same one of these reasons most likely have one cause.
 _SHARED_REASONS = (Reason.STALLED, Reason.OVERDUE, Reason.INTERRUPTED, Reason.ABANDONED)
 
@@ -49,7 +44,7 @@ def subagent_stalled(ledger: Ledger, turn: Turn, subagent: SubAgentFacts, headli
 def _troubles(ledger: Ledger, turn: Turn, judged: Verdict) -> dict[str, str]:
     """The kinds of incident that the turn's state calls for, each with its `_fault`."""
     before, troubles = turn.record.troubles, dict[str, str]()
-    if kind := _BY_STATE.get(turn.state):
+    if kind := TURN_FAULTS.get(turn.state):
         # A turn that a dead source has cut off is listed under the source's incident, and gets none of its own.
         is_cut_off = turn.reason == Reason.SOURCE_DOWN and ledger.source.down_since
         if kind in before or not is_cut_off:
@@ -121,7 +116,7 @@ def _end(ledger: Ledger, turn: Turn, kind: IncidentKind) -> None:
     if kind == IncidentKind.TURN_UNDELIVERED:
         delivery_incidents.turn_answered(ledger, turn)
     else:
-        resolution = Resolution.SUPERSEDED if turn.state in _BY_STATE else Resolution.RECOVERED
+        resolution = Resolution.SUPERSEDED if turn.state in TURN_FAULTS else Resolution.RECOVERED
         incidents.resolve(ledger, resolution, kind=kind, subject=_subject(turn))
 
 
