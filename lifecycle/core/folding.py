@@ -164,7 +164,7 @@ def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) 
     if actor.waiting_at is None or (at, event.on) > (actor.waiting_at, actor.waiting_on):
         actor.waiting_at, actor.waiting_on = at, event.on
         actor.waiting_call, actor.waiting_until = event.call, event.expires_at
-    if event.call and event.on == Reason.APPROVAL:
+    if event.call and event.on == "approval":
         actor.call_waits = approvals.ask(actor.call_waits, event.call, at, event.expires_at)
     if (call := facts.calls.get(event.call)) and call.subagent == event.subagent:
         _update_call_wait(actor, call)
