@@ -45,6 +45,23 @@ def test_a_denied_approval(stage):
     assert [record.get("denied") for record in stage.gateway.records() if record.get("phase") == "result"] == [True]
 
 
+def test_of_two_approvals_the_turn_waits_for_the_one_that_is_left(stage):
+    def pending():
+        return json.loads(stage.gateway.command("approvals", "pending", "--json"))["approvals"]
+
+    channel = stage.discord.new_channel()
+    both = [("exec", {"command": f"touch {name}", "title": f"Raise the {name}"}) for name in ("first", "second")]
+    stage.model.scripts["Raise both"] = [both, "I was not allowed to."]
+    message = stage.discord.say(channel, "Raise both")
+    assert eventually(lambda: len(pending()) == 2, 60)
+    [first], [second] = ([each for each in pending() if name in str(each)] for name in ("touch first", "touch second"))
+    stage.gateway.command("approvals", "resolve", second["id"], "deny")
+    stage.shows(channel, "To approve: Raise the first")
+    assert stage.status(channel, message)["reason"] == "approval"
+    stage.gateway.command("approvals", "resolve", first["id"], "deny")
+    stage.reacts(message, "✅")
+
+
 def test_compaction_is_shown_as_a_wait(stage):
     channel = stage.discord.new_channel()
     stage.reacts(stage.discord.say(channel, "Part 1. " + "Keep this in mind. " * 600), "✅")

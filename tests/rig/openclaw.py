@@ -93,8 +93,8 @@ def restore(template):
 class ScriptedModel(Model):
     """Also follows `scripts`: for a phrase in a user's message, tool calls and then the answer.
 
-    A step is a tool's name and arguments, and optionally a thought to have first. Of several phrases, the one
-    that was added last is followed.
+    A step is a tool's name and arguments, and optionally a thought to have first, or a list of steps to take at once.
+    Of several phrases, the one that was added last is followed.
     """
 
     def __init__(self, delay=0.2):
@@ -106,7 +106,7 @@ class ScriptedModel(Model):
 
     async def act(self, body):
         asked = [text_of(message) for message in body["messages"] if message["role"] == "user"]
-        calls = [call for message in body["messages"] for call in message.get("tool_calls") or []]
+        calls = [message["tool_calls"][0] for message in body["messages"] if message.get("tool_calls")]
         phrases = [phrase for phrase in self.scripts if any(phrase in text for text in asked)]
         if not phrases:
             return await super().act(body)
@@ -115,11 +115,16 @@ class ScriptedModel(Model):
         done = sum(call["id"].startswith(prefix) for call in calls)
         if done >= len(steps):
             return answer
-        name, args, *thought = steps[done]
+        if isinstance(steps[done], list):
+            return [self.call(body, f"{prefix}{done}x{n}", n, *step) for n, step in enumerate(steps[done])]
+        return self.call(body, f"{prefix}{done}", 0, *steps[done])
+
+    @staticmethod
+    def call(body, id_, index, name, args, *thought):
         if name not in {tool["function"]["name"] for tool in body.get("tools", [])}:
             name, args = "tool_call", {"id": name, "args": args}
         function = {"name": name, "arguments": json.dumps(args)}
-        return {"index": 0, "id": f"{prefix}{done}", "type": "function", "function": function, "thought": thought}
+        return {"index": index, "id": id_, "type": "function", "function": function, "thought": thought}
 
     @staticmethod
     def respond(body, content):
