@@ -20,15 +20,31 @@ pytestmark = pytest.mark.hermes
 
 RECORDINGS = Path(__file__).parent / "recordings"
 READ = ("read_file", {"path": "notes.txt"})
+ENDED = ("responded", "undelivered")
 
 
 def shell(command, *thought):
     return ("terminal", {"command": command}, *thought)
 
 
+class DiscordWithFiles(FullDiscord):
+    async def write(self, request, body, *rest):
+        if request.content_type == "multipart/form-data":
+            body = {"content": "(a file)"}
+        return await super().write(request, body, *rest)
+
+
+class TelegramWithFiles(Telegram):
+    def read(self, method, channel):
+        if method not in ("sendDocument", "sendPhoto", "sendMediaGroup"):
+            return super().read(method, channel)
+        message = self.message(self.store(channel, "", "(a file)"))
+        return [message] if method == "sendMediaGroup" else message
+
+
 class Stage:
     def __init__(self, folder):
-        self.discord, self.telegram, self.model = FullDiscord(), Telegram(), ScriptedModel()
+        self.discord, self.telegram, self.model = DiscordWithFiles(), TelegramWithFiles(), ScriptedModel()
         self.gateway = hermes.Gateway(folder, self.discord, self.telegram, self.model)
         env = {"DISCORD_BOT_TOKEN": "", "TELEGRAM_API_URL": self.telegram.url, "HERMES_HOME": str(self.gateway.home)}
         self.product = Product(folder, self.discord, self.model, env)
@@ -48,6 +64,12 @@ class Stage:
     def turns(self, channel):
         return self.product.get("/turns", channel=channel)["results"][::-1]
 
+    def missing(self, channel):
+        """The state and text of each reply of the first turn that did not arrive, once that turn has ended."""
+        assert eventually(lambda: [t for t in self.turns(channel)[:1] if t["state"] in ENDED], 60), self.turns(channel)
+        deliveries = self.product.get(f"/turns/{self.turns(channel)[0]['id']}")["deliveries"]
+        return [(each["state"], each["text"]) for each in deliveries if each["state"] != "delivered"]
+
     def prompt_for(self, text):
         """The user messages of the model's first request that has this text."""
         request = eventually(lambda: self.model.requests(text, "primary"), 60)[0]
@@ -58,12 +80,23 @@ class Stage:
         self.gateway.start(**env)
 
     @contextmanager
+    def streaming(self):
+        config = self.gateway.home / "config.yaml"
+        connected = config.read_text()
+        config.write_text(connected.replace("streaming: false", "streaming: true"))
+        try:
+            yield
+        finally:
+            config.write_text(connected)
+
+    @contextmanager
     def recording(self, name):
         before = len(self.gateway.records())
         yield
         if os.environ.get("RECORD_HERMES"):
             lines = [json.dumps(record, ensure_ascii=False) + "\n" for record in self.gateway.records()[before:]]
-            (RECORDINGS / f"{name}.jsonl").write_text("".join(lines).replace(str(self.gateway.home), "~/.hermes"))
+            text = "".join(lines).replace(str(self.gateway.home), "~/.hermes").replace(str(self.gateway.workspace), "~")
+            (RECORDINGS / f"{name}.jsonl").write_text(text)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +105,10 @@ def stage(tmp_path_factory):
     try:
         stage.product.configure("/agents/hermes", utility_model="utility")
         stage.product.command("connect", "hermes", "--yes")
+        for name in ("chart.png", "talk.mp3", "film.mp4", "build.log", ".ssh/keys.txt"):
+            (stage.gateway.workspace / name).parent.mkdir(exist_ok=True)
+            (stage.gateway.workspace / name).write_text("Made up.")
+        (stage.gateway.workspace / "link.txt").symlink_to("notes.txt")
         stage.gateway.start()
         yield stage
     finally:
@@ -153,13 +190,96 @@ def test_a_retried_request_is_watched_like_any_other(stage):
 
 
 def test_an_attachment_that_is_refused_leaves_the_answer_undelivered(stage):
-    """The stand-in has no method for sending files."""
     group = stage.telegram.new_channel()
-    answer = f"The notes are attached\nMEDIA:{stage.gateway.workspace / 'notes.txt'}"
-    _, message = stage.ask("Send me the notes", answer, chat=stage.telegram, channel=group)
-    stage.reacts(message, "😱", chat=stage.telegram, timeout=60)
-    deliveries = stage.product.get(f"/turns/{stage.turns(group)[0]['id']}")["deliveries"]
-    assert sorted(delivery["state"] for delivery in deliveries) == ["delivered", "failed"]
+    stage.telegram.faults.append(Fault(group, 400, kind="sendDocument", times=99))
+    with stage.recording("file_refused"):
+        _, message = stage.ask("Send the notes", "Here they are\nMEDIA:~/notes.txt", chat=stage.telegram, channel=group)
+        stage.reacts(message, "😱", chat=stage.telegram, timeout=60)
+    assert stage.missing(group) == [("failed", "(attachment: notes.txt)")]
+
+
+def test_an_attachment_that_hermes_drops_is_marked_in_the_next_prompt(stage):
+    answer = "Both are attached\nMEDIA:~/notes.txt\nMEDIA:~/report.pdf"
+    with stage.recording("file_dropped"):
+        group, message = stage.ask("Send both files", answer, chat=stage.telegram)
+        stage.reacts(message, "😱", chat=stage.telegram, timeout=30)
+    assert stage.telegram.shown(group) == ["Both are attached", "(a file)"]
+    _, message = stage.ask("Is that all?", "No", chat=stage.telegram, channel=group)
+    assert '"(attachment: report.pdf)" failed to send and was NOT delivered' in stage.prompt_for("Is that all?")[-1]
+    stage.reacts(message, "👍", chat=stage.telegram)
+
+
+@pytest.mark.parametrize(
+    ("case", "words", "state", "name"),
+    [
+        ("forbidden", "MEDIA:~/.ssh/keys.txt", "failed", "keys.txt"),
+        ("unknown type", "MEDIA:~/gone.py", "failed", "gone.py"),
+        ("relative", "MEDIA:notes.txt", "failed", "notes.txt"),
+        ("bold", "**MEDIA:~/notes.txt**", "failed", "notes.txt"),
+        ("sentence", "It is in MEDIA:~/notes.txt.", "unknown", "notes.txt"),
+        ("backticks", "`MEDIA:~/notes.txt`", "unknown", "notes.txt"),
+        ("untagged", "See ~/.ssh/keys.txt", "unknown", "keys.txt"),
+    ],
+)
+def test_each_way_that_hermes_drops_a_file(stage, case, words, state, name):
+    group, _ = stage.ask(f"Drop a file ({case})", f"Here is what you asked for\n{words}", chat=stage.telegram)
+    assert stage.missing(group) == [(state, f"(attachment: {name})")]
+    assert "(a file)" not in stage.telegram.shown(group)
+
+
+@pytest.mark.parametrize(
+    ("case", "words", "files"),
+    [
+        ("tags", "MEDIA:~/link.txt\nMEDIA:~/build.log\nMEDIA:~/chart.png", 3),
+        ("untagged", "See ~/notes.txt", 1),
+        ("mentions", "I will write ~/gone.pdf\nSOCIAL MEDIA: example.com", 0),
+        ("examples", "```\nMEDIA:~/notes.txt\nMEDIA:~/gone.py\n```\nOr `MEDIA:~/gone.pdf`\n> MEDIA:~/gone.pdf", 0),
+    ],
+)
+def test_a_file_that_arrives_or_is_only_mentioned_is_no_loss(stage, case, words, files):
+    group, message = stage.ask(f"Lose nothing ({case})", f"Here is what you asked for\n{words}", chat=stage.telegram)
+    stage.reacts(message, "👍", chat=stage.telegram, timeout=30)
+    assert stage.telegram.shown(group).count("(a file)") == files
+
+
+def test_each_kind_of_file_arrives_on_discord(stage):
+    tags = [f"MEDIA:~/{name}" for name in ("notes.txt", "chart.png", "talk.mp3", "film.mp4")]
+    channel, message = stage.ask("Send one of each", "\n".join(["Here is one of each", *tags]))
+    stage.reacts(message, "✅", timeout=30)
+    assert stage.discord.shown(channel).count("(a file)") == len(tags)
+
+
+def test_an_image_that_is_sent_alone_after_its_batch_failed_has_arrived(stage):
+    group = stage.telegram.new_channel()
+    stage.telegram.faults.append(Fault(group, 400, kind="sendMediaGroup"))
+    _, message = stage.ask("Draw the chart", "Here it is\nMEDIA:~/chart.png", chat=stage.telegram, channel=group)
+    stage.reacts(message, "👍", chat=stage.telegram, timeout=30)
+    assert [call["status"] for call in stage.telegram.calls(group, "sendMediaGroup", "sendPhoto")] == [400, 200]
+
+
+def test_an_image_that_is_left_out_of_its_batch_is_unconfirmed(stage):
+    """Hermes does not fetch from a private address, such as the stand-in's."""
+    channel, _ = stage.ask("Show the plot", f"Here is the plot\n![plot]({stage.discord.url}/plot.png?key=1)")
+    assert stage.missing(channel) == [("unknown", "(attachment: plot.png)")]
+    assert stage.discord.shown(channel) == ["Here is the plot"]
+
+
+def test_hermes_sends_no_file_with_an_answer_that_a_queued_message_follows(stage):
+    wait = shell("until [ -e ~/queued ]; do sleep 0.1; done")
+    with stage.recording("file_queued"):
+        group, _ = stage.ask("Fetch the notes", wait, "Here they are\nMEDIA:~/notes.txt", chat=stage.telegram)
+        assert eventually(lambda: [turn for turn in stage.turns(group) if turn["tool_calls"]], 60)
+        stage.telegram.say(group, "/queue And then rest")
+        assert eventually(lambda: "Queued" in str(stage.telegram.shown(group)), 30), stage.telegram.shown(group)
+        (stage.gateway.workspace / "queued").touch()
+        assert stage.missing(group) == [("failed", "(attachment: notes.txt)")]
+    assert not stage.telegram.calls(group, "sendDocument")
+
+
+def test_a_streamed_answer_s_dropped_file_has_failed(stage):
+    with stage.streaming():
+        channel, _ = stage.ask("Stream the report", "Here is the report.\nMEDIA:~/report.pdf")
+        assert ("failed", "(attachment: report.pdf)") in stage.missing(channel)
 
 
 def test_an_approval_is_a_wait(stage):
@@ -181,15 +301,9 @@ def test_a_telegram_topic_gets_its_own_draft(stage):
 
 
 def test_a_streamed_answer_counts_once_it_is_whole(stage):
-    config = stage.gateway.home / "config.yaml"
-    connected = config.read_text()
-    config.write_text(connected.replace("streaming: false", "streaming: true"))
-    try:
-        with stage.recording("streamed"):
-            channel, message = stage.ask("Stream it", "Here it comes.")
-            stage.reacts(message, "✅", timeout=60)
-    finally:
-        config.write_text(connected)
+    with stage.streaming(), stage.recording("streamed"):
+        channel, message = stage.ask("Stream it", "Here it comes.")
+        stage.reacts(message, "✅", timeout=60)
     assert "Here it comes." in stage.discord.shown(channel)
 
 
@@ -238,6 +352,29 @@ def test_a_cron_run_is_recorded_and_its_message_noted(stage):
     _, message = stage.ask("What did you just send?", "The digest.", channel=channel)
     assert "You sent this on your own" in stage.prompt_for("What did you just send?")[-1]
     stage.reacts(message, "✅")
+
+
+def test_a_cron_run_is_delivered_only_with_its_file(stage):
+    files = {"Sent": "notes.txt", "Dropped": "report.pdf", "Refused": "build.log"}
+
+    def jobs():
+        return [job for job in stage.product.get("/jobs")["results"] if job["name"] in files]
+
+    def deliveries():
+        runs = {job["name"]: stage.product.get(f"/jobs/{job['id']}/runs")["results"] for job in jobs()}
+        return {name: run["delivery"] for name in runs for run in runs[name] if run["delivery"]}
+
+    for name, file in files.items():
+        group, prompt = stage.telegram.new_channel(), f"Post the file ({name})"
+        stage.model.scripts[prompt] = [f"Here it is\nMEDIA:~/{file}"]
+        if name == "Refused":
+            stage.telegram.faults.append(Fault(group, 400, kind="sendDocument", times=99))
+        stage.gateway.command("cron", "create", "* * * * *", prompt, "--name", name, "--deliver", f"telegram:{group}")
+    eventually(lambda: len(deliveries()) == len(files), 200)
+    found = deliveries()
+    for job in jobs():
+        stage.gateway.command("cron", "remove", job["key"])
+    assert found == {"Sent": "delivered", "Dropped": "failed", "Refused": "failed"}
 
 
 def test_a_killed_gateway_is_noticed(stage):

@@ -1,6 +1,7 @@
 """The cases that the real gateway cannot be made to show, on a small adapter of the same shape."""
 
 import asyncio
+import logging
 import sys
 from datetime import timedelta
 from types import SimpleNamespace
@@ -13,8 +14,9 @@ from openclaw_web import client
 
 sys.modules["lifecycle.sources.hermes.plugin.client"] = client  # `connect` copies it there
 
-from lifecycle.sources.hermes.plugin import adapters, hooks  # noqa: E402
+from lifecycle.sources.hermes.plugin import adapters, hooks, tags  # noqa: E402
 
+logger = logging.getLogger(__name__)  # the plugin looks for one beside the adapter
 SOURCE = SimpleNamespace(
     platform=SimpleNamespace(value="discord"), chat_id="7", chat_type="dm", thread_id=None, user_id="8", user_name="Zoë"
 )
@@ -26,6 +28,7 @@ def message(text="Hello"):
 
 class Adapter:
     platform, MAX_MESSAGE_LENGTH = SimpleNamespace(value="discord"), 2000
+    is_connected = True
 
     def __init__(self, result):
         self.result, self.sent = result, []
@@ -41,6 +44,20 @@ class Adapter:
     async def on_processing_complete(self, event, outcome): ...
 
     def get_pending_message(self, session_key): ...
+
+    def extract_media(self, content):
+        return [(content.removeprefix("MEDIA:"), False)], ""
+
+    def filter_local_delivery_paths(self, file_paths): ...
+
+    async def send_document(self, chat_id, file_path):
+        return await self.send(chat_id, "A file")
+
+    async def send_multiple_images(self, chat_id, images):
+        if not self.result.success:
+            logger.warning("Skipping an image")
+
+    send_image_file = send_video = send_voice = send_image = send_animation = send_document
 
 
 class Bridge:
@@ -117,6 +134,64 @@ def test_a_fault_of_ours_does_not_stop_the_answer():
     adapter = Adapter(result(True, "1"))
     answer(Bridge(receipt=lambda turn: 1 / 0), adapter, "Yes")
     assert adapter.sent == ["Yes"]
+
+
+def files_after(adapter, act):
+    """What the plugin last recorded of each file, once `act` has followed the handling of a message."""
+    bridge = Bridge()
+
+    async def respond(event): ...
+
+    async def process():
+        await adapters._watch(bridge, adapter, respond)(message())
+        await act()
+
+    asyncio.run(process())
+    return {path: outcome for record in bridge.records for path, outcome in record.get("files", {}).items()}
+
+
+def test_a_tag_that_hermes_adds_to_the_answer_is_expected():
+    adapter = Adapter(None)
+
+    async def extract():
+        assert adapter.extract_media("MEDIA:/speech.ogg") == ([("/speech.ogg", False)], "")
+
+    assert files_after(adapter, extract) == {"/speech.ogg": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("returned", "outcome"),
+    [
+        (result(True, "1"), "delivered"),
+        (result(False, error="File not found"), "failed"),
+        (result(False, error="Timed out"), "unknown"),
+    ],
+)
+def test_what_the_send_of_a_file_proves(returned, outcome):
+    adapter = Adapter(returned)
+    assert files_after(adapter, lambda: adapter.send_document("7", file_path="/a.pdf")) == {"/a.pdf": outcome}
+
+
+@pytest.mark.parametrize(
+    ("success", "level", "is_connected", "outcome"),
+    [
+        (True, "WARNING", True, "delivered"),
+        (False, "WARNING", True, "unknown"),
+        (False, "ERROR", True, "unknown"),
+        (True, "WARNING", False, "unknown"),
+    ],
+)
+def test_a_batch_of_images_counts_only_if_no_warning_can_be_missed(caplog, success, level, is_connected, outcome):
+    caplog.set_level(level, logger.name)
+    adapter = Adapter(result(success))
+    adapter.is_connected = is_connected
+    images = [("file:///a%20b.png", "")]
+    assert files_after(adapter, lambda: adapter.send_multiple_images("7", images)) == {"/a b.png": outcome}
+
+
+def test_a_hermes_whose_tags_cannot_be_read_is_noticed():
+    """Hermes is not installed here."""
+    assert (tags.can_be_read(), tags.files_in("MEDIA:/a.pdf")) == (False, {})
 
 
 def test_no_hook_raises_whatever_it_is_given(monkeypatch):

@@ -7,7 +7,6 @@ import pytest
 
 from lifecycle.models import Delivery, JobRun, Message, SubAgent, ToolCall, Turn
 from lifecycle.sources.hermes.plugin.translator import UNASKED, Translator
-from tests.rig.telegram import DIRECT
 
 RECORDINGS = Path(__file__).parent / "recordings"
 
@@ -58,6 +57,9 @@ def play(world):
         ("follow_up", [("cancelled", ""), ("responded", "")]),
         ("approval", [("responded", "")]),
         ("streamed", [("responded", "")]),
+        ("file_refused", [("undelivered", "failed")]),
+        ("file_dropped", [("undelivered", "failed")]),
+        ("file_queued", [("undelivered", "failed"), ("processing", "")]),
         ("killed", [("processing", "")]),
         ("unwatched", [("undelivered", "unknown")]),
     ],
@@ -76,11 +78,20 @@ def test_a_denied_command_is_recorded_as_denied(play):
     assert ToolCall.objects.get().state == "denied"
 
 
-def test_a_refused_answer_is_one_item_of_the_note(world, play):
-    play(recorded("refused"))
-    chat = {"platform": "telegram", "channel": DIRECT, "conversation": Turn.objects.get().conversation}
-    facts = world.get("/context", via=play.via, agent="hermes", **chat)["facts"]
-    assert facts == [{"kind": "failed", "text": "Shall I delete the archive?"}]
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("refused", "Shall I delete the archive?"),
+        ("file_refused", "(attachment: notes.txt)"),
+        ("file_dropped", "(attachment: report.pdf)"),
+    ],
+)
+def test_what_was_lost_is_one_item_of_the_note(world, play, name, text):
+    records = recorded(name)
+    play(records)
+    channel = records[0][1]["request"]["chat"]["channel"]
+    chat = {"platform": "telegram", "channel": channel, "conversation": Turn.objects.get().conversation}
+    assert world.get("/context", via=play.via, agent="hermes", **chat)["facts"] == [{"kind": "failed", "text": text}]
 
 
 @pytest.mark.parametrize(
@@ -145,10 +156,16 @@ def test_a_further_run_for_no_new_message_does_not_make_good_a_refusal(play):
     assert Message.objects.filter(key=first["request"]["message"]).count() == 1
 
 
-def test_an_answer_whose_attachment_was_refused_is_undelivered(play):
-    *answered, (_, send), handled = recorded("main_job")
-    notice = send | {"text": "⚠️ Couldn't deliver the file attachment.", "is_answer": False}
-    assert play([*answered, ("send", send), ("send", notice), handled]) == [("undelivered", "failed")]
+def test_a_file_is_not_called_lost_where_sends_cannot_be_seen(play):
+    assert play(recorded("file_dropped", run={"is_watched": False})) == [("undelivered", "unknown")]
+    assert Delivery.objects.count() == 1
+
+
+def test_a_send_that_wraps_a_failed_one_does_not_make_it_good(play):
+    """As when Telegram refuses a photo, and then the same file as a document."""
+    *refused, (_, failure), handled = recorded("file_refused")
+    success = failure | {"files": dict.fromkeys(failure["files"], "delivered")}
+    assert play([*refused, ("files", failure), ("files", success), handled]) == [("undelivered", "failed")]
 
 
 def test_a_question_to_the_user_is_a_wait_and_no_stall(world, play):
@@ -170,6 +187,15 @@ def test_a_cron_run_has_its_delivery(play):
     run = JobRun.objects.get()
     assert (run.job.name, run.state, run.delivery) == ("Digest", "ok", "delivered")
     assert Delivery.objects.get().proactive
+
+
+@pytest.mark.parametrize(("text", "delivery"), [("delivered", "failed"), ("failed", "unknown")])
+def test_a_cron_run_s_unsent_file_is_lost_unless_hermes_tried_another_way(play, text, delivery):
+    for kind, fields in recorded("cron", job_send={"outcome": text}):
+        if kind == "job_send":
+            play([("job_files", {"job": fields["job"], "files": {"/report.pdf": "failed"}, "is_sent": False})])
+        play([(kind, fields)])
+    assert JobRun.objects.get().delivery == delivery
 
 
 def test_a_cron_message_that_was_refused_is_not_delivered(play):

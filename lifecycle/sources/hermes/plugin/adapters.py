@@ -12,7 +12,7 @@ from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from . import handling
+from . import handling, tags, uploads
 from .bridge import Bridge, contained
 from .handling import Handling
 
@@ -23,7 +23,12 @@ _NEEDED = {
     "edit_message": ["chat_id", "message_id", "content"],
     "on_processing_complete": ["event", "outcome"],
     "get_pending_message": ["session_key"],
+    "extract_media": ["content"],
+    "filter_local_delivery_paths": ["file_paths"],
+    "send_multiple_images": ["chat_id", "images"],
+    **{name: ["chat_id", parameter] for name, parameter in uploads.SENDS.items()},
 }
+_NOT_ASYNC = ("get_pending_message", "extract_media", "filter_local_delivery_paths")
 # Formatting makes a text longer, so one above this share of the limit may be sent in parts.
 _ONE_PART_SHARE = 0.8
 # After these errors, the platform may have taken the message.
@@ -54,15 +59,16 @@ def _can_be_watched(adapter: Any) -> bool:
         method = getattr(adapter, name, None)
         if not callable(method) or list(inspect.signature(method).parameters)[: len(parameters)] != parameters:
             return False
-        if inspect.iscoroutinefunction(method) != (name != "get_pending_message"):
+        if inspect.iscoroutinefunction(method) == (name in _NOT_ASYNC):
             return False
-    return True
+    return tags.can_be_read()
 
 
 def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:
     """Wrap the adapter's methods, and return the handler to give it. Each passes results and errors on unchanged."""
     watcher = _Watcher(bridge, adapter)
-    send, edit_message, on_processing_complete, get_pending_message = (getattr(adapter, name) for name in _NEEDED)
+    send, edit_message = adapter.send, adapter.edit_message
+    on_processing_complete, get_pending_message = adapter.on_processing_complete, adapter.get_pending_message
 
     async def handle(event: Any) -> Any:
         known = _begin_handling(event)
@@ -105,8 +111,9 @@ def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:
                 known.request = handling.request_of(event)
         return event
 
-    for name, wrapper in zip(_NEEDED, (watched_send, watched_edit, watched_end, watched_follow_up), strict=True):
-        setattr(adapter, name, wrapper)
+    adapter.send, adapter.edit_message = watched_send, watched_edit
+    adapter.on_processing_complete, adapter.get_pending_message = watched_end, watched_follow_up
+    uploads.watch(bridge, adapter, lambda result: watcher.outcome("", result)["outcome"])
     return handle
 
 
@@ -145,13 +152,14 @@ class _Watcher:
 
     @contained()
     def sent(self, chat_id: Any, content: str, result: Any, metadata: dict[str, Any]) -> None:
+        uploads.see_text(content)
         known = handling.current.get()
         if job := metadata.get("job_id"):
             chat = {"platform": self._platform, "channel": chat_id, "thread": metadata.get("thread_id")}
-            self._bridge.record("job_send", job=job, chat=chat, text=content, **self._outcome(content, result))
+            self._bridge.record("job_send", job=job, chat=chat, text=content, **self.outcome(content, result))
         elif known and str(chat_id) == known.chat_id:
             is_answer = known is _own_handling() and content == known.answer
-            outcome = self._outcome(content, result)
+            outcome = self.outcome(content, result)
             self._bridge.record("send", handling=known.id, text=content, is_answer=is_answer, **outcome)
 
     @contained()
@@ -160,7 +168,7 @@ class _Watcher:
         if is_final and len(content) < self._one_part:
             self.sent(chat_id, content, result, {})
 
-    def _outcome(self, content: str, result: Any) -> dict[str, Any]:
+    def outcome(self, content: str, result: Any) -> dict[str, Any]:
         success, error = getattr(result, "success", None), str(getattr(result, "error", None) or "")
         # In a forum, Discord's adapter reports success and lists the later parts that were refused as warnings.
         details = getattr(result, "raw_response", None)

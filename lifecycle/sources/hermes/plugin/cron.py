@@ -1,4 +1,4 @@
-"""Watches Hermes's scheduler, which has no hooks: its schedules, and the start and end of each run."""
+"""Watches Hermes's scheduler, which has no hooks: its schedules, and the start, delivery and end of each run."""
 
 import inspect
 import json
@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from . import handling, tags
 from .bridge import FOLDER, Bridge, contained
 
 UNWATCHED = "This version of Hermes does not let the plugin see its scheduler, so cron jobs are not reported."
@@ -21,6 +22,8 @@ def watch(bridge: Bridge) -> None:
     try:
         scheduler: Any = import_module("cron.scheduler")
         run_one_job, mark_job_run = scheduler.run_one_job, scheduler.mark_job_run
+        deliver_result = scheduler._deliver_result
+        inspect.signature(deliver_result).bind(job={}, content="")
         signature = inspect.signature(mark_job_run)
         signature.bind(job_id="", success=True, error=None, delivery_error=None)
         inspect.signature(run_one_job).bind(job={})
@@ -36,6 +39,18 @@ def watch(bridge: Bridge) -> None:
             bridge.record("job_start", job=job["id"])
         return run_one_job(job, *args, **kwargs)
 
+    @wraps(deliver_result)
+    def watched_delivery(job: dict[str, Any], content: str, *args: Any, **kwargs: Any) -> Any:
+        before = handling.delivering_job.get()
+        with contained():
+            handling.delivering_job.set(job["id"])
+            if files := tags.files_in(content):
+                bridge.record("job_files", job=job["id"], files=files, is_sent=False)
+        try:
+            return deliver_result(job, content, *args, **kwargs)
+        finally:
+            handling.delivering_job.set(before)
+
     @wraps(mark_job_run)
     def watched_end(*args: Any, **kwargs: Any) -> Any:
         with contained():
@@ -45,6 +60,7 @@ def watch(bridge: Bridge) -> None:
         return mark_job_run(*args, **kwargs)
 
     scheduler.run_one_job, scheduler.mark_job_run = watched_run, watched_end
+    scheduler._deliver_result = watched_delivery
     threading.Thread(target=schedules.poll, name="openclaw-web-cron", daemon=True).start()
 
 

@@ -25,6 +25,8 @@ class Handling:
 
 
 current: ContextVar[Handling | None] = ContextVar("openclaw_web_handling", default=None)
+# Hermes names the cron job when it sends the job's text, but not when it sends its files.
+delivering_job: ContextVar[str | None] = ContextVar("openclaw_web_job", default=None)
 
 
 def request_of(event: Any) -> dict[str, Any]:

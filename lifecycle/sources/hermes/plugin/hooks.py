@@ -5,7 +5,7 @@ import json
 import threading
 from typing import Any
 
-from . import adapters, cron, handling
+from . import adapters, cron, handling, tags
 from .bridge import Bridge, contained
 from .handling import Handling
 from .note import without_repeats
@@ -102,6 +102,8 @@ class Hooks:
 
     def post_llm_call(self, turn_id: str, assistant_response: str, **_: Any) -> None:
         self._record("answer", run=turn_id, text=assistant_response)
+        if files := tags.files_in(assistant_response):
+            self._record("answer_files", run=turn_id, files=files)
 
     def on_session_end(self, turn_id: str = "", completed: bool = False, interrupted: bool = False, **_: Any) -> None:
         """Despite its name, this ends each run. It does not come when the model fails for good."""

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from .attachments import Attachments
+
 
 class Jobs:
     def __init__(self, send: Callable[..., None], source: str) -> None:
         self._send, self._source = send, source
         self._sends: dict[str, list[dict[str, Any]]] = {}  # of each job that is running
+        self._attachments: dict[str, Attachments] = {}
 
     def running_in(self, session: str) -> str | None:
         return next((job for job in self._sends if session.startswith(f"cron_{job}_")), None)
@@ -29,7 +32,7 @@ class Jobs:
         self._send("job.removed", job=job)
 
     def on_job_start(self, job: str) -> None:
-        self._sends[job] = []
+        self._sends[job], self._attachments[job] = [], Attachments()
         self._send("job.started", job=job)
 
     def on_job_send(self, job: str, chat: dict[str, Any], text: str, **result: Any) -> None:
@@ -40,11 +43,19 @@ class Jobs:
                 "reply.reported", chat={**chat, "account": self._source}, agent=self._source, text=text, **result
             )
 
+    def on_job_files(self, job: str, files: dict[str, str], is_sent: bool) -> None:
+        if job in self._attachments:
+            self._attachments[job].add(files, is_sent=is_sent)
+
     def on_job_end(self, job: str, ok: bool, error: str | None, delivery_error: str | None) -> None:
         sends, delivery = self._sends.pop(job, []), dict[str, Any]()
+        missing = self._attachments.pop(job, Attachments()).missing()
+        has_text_arrived = bool(sends) and all(send["outcome"] == "delivered" for send in sends)
         if delivery_error:
             delivery = {"delivery": "failed", "delivery_error": delivery_error}
-        elif sends and all(send["outcome"] == "delivered" for send in sends):
+        elif has_text_arrived and missing:
+            delivery = {"delivery": missing[-1]["outcome"], "delivery_error": missing[-1]["error"]}
+        elif has_text_arrived:
             delivery = {"delivery": "delivered", "message": sends[0]["message"]}
         elif sends:
             delivery = {"delivery": "unknown"}

@@ -4,11 +4,11 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
+from .attachments import Attachments
+
 NO_SEND = "The plugin did not see Hermes send it."
 NO_ANSWER = "Hermes ended the turn without an answer."
 RESULTS_UNANSWERED = "Its sub-agents' results went to a later request, whose answer did not arrive."
-LOST_ATTACHMENT = {"text": "(an attachment)", "outcome": "failed", "error": "Hermes could not send an attachment."}
-_ATTACHMENT_NOTICE = "⚠️ Couldn't deliver the "  # Hermes sends this in place of a file, and calls that a success
 _EMPTY = "(empty)"  # Hermes's answer when the model gave none
 
 
@@ -41,7 +41,7 @@ class Run:
     is_watched: bool = True
     response: str | None = None  # the answer as the gateway will send it, which is empty for deliberate silence
     reply: dict[str, Any] | None = None  # the response's send, with the best outcome of its attempts
-    has_lost_attachment: bool = False
+    attachments: Attachments = field(default_factory=Attachments)
 
     @property
     def owner(self) -> dict[str, str | None]:
@@ -62,9 +62,6 @@ class Run:
     def add_send(self, text: str, *, is_answer: bool, **result: Any) -> None:
         """Keep a send if it carried the answer. Hermes sends its notices through the same method."""
         is_whole_answer = bool(self.answer) and text.strip() == self.answer.strip()  # as when it was streamed
-        if not is_whole_answer and text.rpartition("\n")[2].startswith(_ATTACHMENT_NOTICE):
-            self.has_lost_attachment = True
-            return
         if self.reply and self.reply["outcome"] == "delivered":
             return
         # A retry has the same text, and Hermes's fallback to plain text puts a line of its own above it.
@@ -75,7 +72,7 @@ class Run:
             self.reply = {"text": text, **result}
 
     def replies(self) -> list[dict[str, Any]]:
-        """The fields of a `reply.reported` event for the response, and for an attachment that was lost."""
+        """The fields of a `reply.reported` event for the response, and for its attachments that did not arrive."""
         text = self.answer if self.response is None else self.response
         reply = self.reply
         if not reply and text and not self.interrupted:
@@ -84,8 +81,9 @@ class Run:
             return [{**reply, "kind": "error"}] if reply and not self.interrupted else []
         # A reply that only says that sub-agents have begun must not count as the turn's answer.
         kind = "tool" if self.will_resume else "final"
-        lost = LOST_ATTACHMENT if self.has_lost_attachment else None
-        return [{**each, "kind": kind} for each in (reply, lost) if each]
+        if not reply:
+            return []
+        return [{**each, "kind": kind} for each in (reply, *self.attachments.missing())]
 
     def ending(self) -> dict[str, str]:
         """The fields of its turn's `turn.finished` event."""

@@ -134,6 +134,10 @@ class Translator:
     def on_answer(self, run: Run, text: str) -> None:
         run.answer = text
 
+    def on_answer_files(self, run: Run, files: dict[str, str]) -> None:
+        if run.is_watched:
+            run.attachments.add(files, is_sent=False)
+
     def on_run_end(self, run: Run, completed: bool, interrupted: bool) -> None:
         run.completed, run.interrupted = completed, interrupted
         if not run.is_watched:  # we will see neither its sends nor the handler's end
@@ -146,6 +150,10 @@ class Translator:
     def on_send(self, handling: str, **send: Any) -> None:
         if run := self._by_handling.get(handling):
             run.add_send(**send)
+
+    def on_files(self, handling: str, files: dict[str, str], is_sent: bool) -> None:
+        if run := self._by_handling.get(handling):
+            run.attachments.add(files, is_sent=is_sent)
 
     def on_handled(self, handling: str, outcome: str | None) -> None:
         """Report the run's replies and its end, now that Hermes will send nothing more for it."""
