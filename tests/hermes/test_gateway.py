@@ -152,6 +152,28 @@ def test_a_refused_answer_is_marked_in_the_next_prompt_once(stage):
     stage.reacts(message, "👍", chat=stage.telegram)
 
 
+def test_an_answer_that_arrives_as_plain_text_after_a_refusal_counts(stage):
+    channel = stage.discord.new_channel()
+    stage.discord.faults.append(Fault(channel, 400, match="second try"))
+    stage.reacts(stage.ask("Refuse it once", "This is the second try.", channel=channel)[1], "✅", timeout=30)
+    assert stage.discord.shown(channel) == ["(Response formatting failed, plain text:)\n\nThis is the second try."]
+
+
+def test_an_answer_whose_acknowledgement_is_lost_is_unconfirmed(stage):
+    channel = stage.discord.new_channel()
+    stage.discord.faults.append(Fault(channel, "drop", match="did arrive", times=99))
+    stage.ask("Lose the acknowledgement", "This did arrive.", channel=channel)
+    assert stage.missing(channel) == [("unknown", "This did arrive.")]
+    assert "This did arrive." in stage.discord.shown(channel)
+
+
+@pytest.mark.parametrize(("answer", "state"), [("[SILENT]", "silent"), ("", "error")])
+def test_saying_nothing_is_no_answer(stage, answer, state):
+    channel, _ = stage.ask(f"Say nothing ({state})", answer)
+    assert eventually(lambda: [turn["state"] for turn in stage.turns(channel)] == [state], 90), stage.turns(channel)
+    assert "✅" not in str(stage.discord.calls(channel))
+
+
 def test_a_model_failure_is_no_answer(stage):
     with stage.recording("model_failure"):
         channel, message = stage.ask("Try the broken model", READ, 500)

@@ -220,6 +220,19 @@ def test_only_an_answer_that_arrived_counts(play, changes, state):
     assert play(recorded("main_job", **changes)) == [state]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "⚠️ No reply: the model returned empty content after retries and any fallback providers.",
+        "The notes\n\n⚠️ No reply: streaming stopped early and only a partial response was recovered.",
+        "I apologize, but I encountered an error while processing the model response: KeyError",
+    ],
+)
+def test_what_hermes_writes_in_place_of_an_answer_is_an_error(play, text):
+    said = {"text": text}
+    assert play(recorded("main_job", answer=said, response=said, send=said)) == [("error", "failed")]
+
+
 def test_a_run_that_was_never_seen_to_begin_reports_nothing(play):
     assert play(recorded("main_job", run=None)) == []
 

@@ -10,6 +10,8 @@ NO_SEND = "The plugin did not see Hermes send it."
 NO_ANSWER = "Hermes ended the turn without an answer."
 RESULTS_UNANSWERED = "Its sub-agents' results went to a later request, whose answer did not arrive."
 _EMPTY = "(empty)"  # Hermes's answer when the model gave none
+# Hermes writes these in place of the model's answer, or under a fragment of it, and calls the run completed.
+_EXCUSES = ("⚠️ No reply: ", "I apologize, but I encountered an error while processing the model response: ")
 
 
 def new_key() -> str:
@@ -49,8 +51,10 @@ class Run:
 
     @property
     def has_answered(self) -> bool:
-        """Whether the model answered, and the gateway did not replace that answer with an error of its own."""
+        """Whether the model answered, and Hermes did not replace that answer with an error of its own."""
         if not self.completed or self.answer.strip() in ("", _EMPTY):
+            return False
+        if self.answer.startswith(_EXCUSES) or self.answer.rpartition("\n\n")[2].startswith(_EXCUSES):
             return False
         return not self.response or _is_mostly_in(self.answer, self.response)
 
