@@ -40,6 +40,7 @@ def _ran(since: datetime) -> str:
     )
     runs = dict(JobRun.objects.filter(at__gte=since).order_by().values_list("state").annotate(Count("pk")))
     runs.pop(JobState.MISSED, None)
+    runs.pop(JobState.SKIPPED, None)
     requests = f"{count(sum(turns.values()), 'request')} ({turns.get(TurnState.RESPONDED, 0):,} answered)"
     return f"Ran: {requests} and {count(sum(runs.values()), 'job run')} ({runs.get(JobState.OK, 0):,} succeeded)."
 

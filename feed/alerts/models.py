@@ -124,7 +124,7 @@ class AlertTarget(models.Model):
         wanted = Q(kind__in=self.kinds) if self.kinds else _BY_DEFAULT
         is_news = Q(pk__gt=self.cursor) | Q(recurred_at__gt=self.enabled_at or self.created_at)
         followed = Q(pk__in=self.followed.values("pk"))
-        return Incident.objects.filter((wanted & is_news) | followed).exclude(_TOO_FEW_FAILURES)
+        return Incident.objects.filter((wanted & is_news & ~_TOO_FEW_FAILURES) | followed)
 
 
 class AlertGroup(models.Model):

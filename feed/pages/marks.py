@@ -56,6 +56,7 @@ RUNS: dict[str, Mark] = {
     JobState.RUNNING: RUNNING,
     JobState.FAILED: FAILED,
     JobState.MISSED: Mark("Missed", "warn", "alert"),
+    JobState.SKIPPED: Mark("Skipped", "idle", "barred"),
 }
 
 HEALTH = {

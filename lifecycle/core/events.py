@@ -257,6 +257,7 @@ class JobStarted(JobEvent):
 class JobFinished(JobEvent):
     type: Literal["job.finished"]
     ok: bool
+    skipped: bool = Field(False, description="With `ok`: the scheduler chose not to do the work this time.")
     summary: Paragraph = ""
     delivery: Literal["", "delivered", "failed", "unknown"] = Field(
         "", description="What became of the run's message, if it had one. `delivered` needs `message`."

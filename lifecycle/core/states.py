@@ -103,6 +103,7 @@ class JobState(StrEnum):
     RUNNING = "running"
     FAILED = "failed"
     MISSED = "missed"
+    SKIPPED = "skipped"
 
 
 class ActivityKind(StrEnum):

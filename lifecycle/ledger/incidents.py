@@ -56,7 +56,7 @@ def open_incident(
         return
     if delivery:
         delivery.has_incidents = True
-    values = {"headline": headline, "detail": shorten(detail), "advice": advice, "cause": cause, "reason": reason}
+    values = {"headline": headline, "detail": one_line(detail, 300), "advice": advice, "cause": cause, "reason": reason}
     rows = {"turn": turn, "delivery": delivery, "job": job}
     first = {"source_id": ledger.source_id, "opened_at": since or ledger.now, "occurrences": occurrences or 1}
     incident, is_new = Incident.objects.get_or_create(
@@ -68,10 +68,6 @@ def open_incident(
         amend(ledger, Incident.objects.filter(pk=incident.pk), **values, **rows, **again)
     elif kind in _ANNOUNCED_HERE and not unresolved(kind=kind, cause=cause).exclude(pk=incident.pk).exists():
         ledger.add_activity(ActivityKind(kind), headline, detail, turn=turn, delivery=delivery, job=job)
-
-
-def shorten(detail: str) -> str:
-    return one_line(detail, 300)
 
 
 def resolve(ledger: Ledger, resolution: Resolution = Resolution.RECOVERED, **conditions: object) -> None:

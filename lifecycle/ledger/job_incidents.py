@@ -5,38 +5,38 @@ from itertools import takewhile
 from lifecycle.core.states import IncidentKind, JobState, Resolution
 from lifecycle.ledger import incidents
 from lifecycle.ledger.ledger import Ledger
-from lifecycle.models import Job, JobRun
-from lifecycle.models.jobs import MOST_FAILURES_COUNTED
+from lifecycle.models import Incident, Job, JobRun
+from lifecycle.models.jobs import MOST_FAILURES_COUNTED, judged_runs
 
 _KINDS: dict[str, IncidentKind] = {JobState.FAILED: IncidentKind.JOB_FAILED, JobState.MISSED: IncidentKind.JOB_MISSED}
 
 
-def review(ledger: Ledger, job: Job, *, went_wrong: bool) -> None:
-    """Open and resolve the job's incidents.
-
-    `went_wrong` says that its latest run has just failed or been missed. That opens an incident even if the last was
-    handled.
-    """
+def review(ledger: Ledger, job: Job) -> None:
+    """Open and resolve the job's incidents. Once one has been handled, only a later run opens another."""
     known = set(incidents.unresolved(subject=_subject(job), kind__in=_KINDS.values()).values_list("kind", flat=True))
+    latest = judged_runs(job).first()
+    went_wrong = latest is not None and latest.state != JobState.OK and not latest.has_incident
     if not (went_wrong or known):
         return
+    bad = list(takewhile(lambda run: run.state != JobState.OK, judged_runs(job)[:MOST_FAILURES_COUNTED]))
+    if went_wrong:
+        job.runs.filter(pk__in=[run.pk for run in bad if not run.has_incident]).update(has_incident=True)
     if job.removed or (not job.enabled and not went_wrong):
         incidents.resolve(ledger, Resolution.HANDLED, subject=_subject(job), kind__in=known)
         return
-    runs = list(job.runs.all()[: MOST_FAILURES_COUNTED + 1])
-    ended = [run for run in runs if run.state != JobState.RUNNING]
-    bad = list(takewhile(lambda run: run.state != JobState.OK, ended))
     kind = _KINDS[bad[0].state] if bad else None
-    if kind == IncidentKind.JOB_MISSED and runs[0].state == JobState.RUNNING:
+    if kind == IncidentKind.JOB_MISSED and job.runs.first() != latest:
         kind = None  # it has started after all
+    if kind and not went_wrong and kind not in known and not _was_superseded(job, kind):
+        kind = None  # a withdrawn miss has uncovered a failure that a person knows of
     if over := known - {kind}:
         resolution = Resolution.SUPERSEDED if kind else Resolution.RECOVERED
         incidents.resolve(ledger, resolution, subject=_subject(job), kind__in=over)
     if kind and (went_wrong or kind not in known):
         _open(ledger, job, kind, bad)
-    elif kind:  # a late report can change the count, or give the cause of a run that we gave up on
-        current = {"occurrences": len(bad), "detail": incidents.shorten(bad[0].summary)}
-        incidents.amend(ledger, incidents.unresolved(subject=_subject(job), kind=kind).exclude(**current), **current)
+    elif kind:  # a late report can change the count
+        miscounted = incidents.unresolved(subject=_subject(job), kind=kind).exclude(occurrences=len(bad))
+        incidents.amend(ledger, miscounted, occurrences=len(bad))
 
 
 def message_lost(ledger: Ledger, job: Job, run: JobRun, previous: JobRun | None) -> None:
@@ -60,6 +60,12 @@ def _open(ledger: Ledger, job: Job, kind: IncidentKind, bad: list[JobRun]) -> No
         occurrences=len(bad),
         job=job,
     )
+
+
+def _was_superseded(job: Job, kind: IncidentKind) -> bool:
+    """Whether the job's last incident of this kind gave way to another before anyone had seen to it."""
+    last = Incident.objects.filter(job=job, kind=kind).order_by("pk").last()
+    return last is not None and last.resolution == Resolution.SUPERSEDED and last.acknowledged_at is None
 
 
 def _subject(job: Job) -> str:

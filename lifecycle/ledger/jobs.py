@@ -19,6 +19,7 @@ from lifecycle.core.text import duration
 from lifecycle.ledger import budgets, job_incidents, run_steps
 from lifecycle.ledger.ledger import Ledger
 from lifecycle.models import Job, JobRun
+from lifecycle.models.jobs import judged_runs
 
 # A run may take this long, or twice as long as the longest of its job's recent runs, and then the job's grace.
 RUN_LIMIT = timedelta(hours=1)
@@ -31,37 +32,33 @@ CATCH_UP = timedelta(seconds=15)
 AFTER_RESTART = timedelta(seconds=5)
 # Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
+_FIELDS_OF_END = ("state", "summary", "finished_at", "delivery", "delivery_error", "has_incident")
 
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
     job = named(ledger, event.job)
-    at, went_wrong = event.at or ledger.now, False
+    at = event.at or ledger.now
     if isinstance(event, events.JobStarted):
         _start(ledger, job, at, slack=timedelta(0) if event.at else _LATE_START_REPORT)
     elif isinstance(event, events.JobFinished):
-        run = _unfinished_run(job, at) or JobRun(job=job, at=at)
-        was_given_up = run.state == JobState.FAILED
-        _finish(ledger, job, run, event, at)
-        went_wrong = not event.ok and not was_given_up and _is_latest_to_end(job, run)
+        _finish(ledger, job, event, at)
     elif job.defined_at is None or at >= job.defined_at:
         _define(ledger, job, event, at)
     _save(job, ledger.now)
-    job_incidents.review(ledger, job, went_wrong=went_wrong)
+    job_incidents.review(ledger, job)
 
 
 def review(ledger: Ledger, job: Job) -> None:
     """Act on deadlines that have passed: fail the runs that never ended, and record those that never began."""
     was_running = _is_running(job)
-    hung, has_missed = list(_open_runs(job).filter(deadline__lte=ledger.now)), False
-    for run in hung:
+    for run in _open_runs(job).filter(deadline__lte=ledger.now):
         _give_up(ledger, job, run)
     if not was_running:
-        has_missed = _record_misses(ledger, job)
+        _record_misses(ledger, job)
     elif job.next_due and job.next_due <= ledger.now:
         _expect_run(job, ledger.now)
     _save(job, ledger.now)
-    went_wrong = has_missed or any(_is_latest_to_end(job, run) for run in hung)
-    job_incidents.review(ledger, job, went_wrong=went_wrong)
+    job_incidents.review(ledger, job)
 
 
 def interrupt(ledger: Ledger, booted_by: datetime | None) -> None:
@@ -131,9 +128,10 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
     _count_run(job, run, ledger.now, was_missed=was_missed)
 
 
-def _finish(ledger: Ledger, job: Job, run: JobRun, event: events.JobFinished, at: datetime) -> None:
-    run.state, run.summary = JobState.OK if event.ok else JobState.FAILED, event.summary
-    run.finished_at, run.deadline = at, None
+def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -> None:
+    run = _run_ending(job, at)
+    run.state, run.summary = _state_after(event), event.summary
+    run.finished_at, run.deadline, run.has_incident = at, None, False
     run.delivery = "unknown" if event.delivery == "delivered" and not event.message else event.delivery
     run.delivery_error = event.delivery_error
     run.save()
@@ -141,35 +139,51 @@ def _finish(ledger: Ledger, job: Job, run: JobRun, event: events.JobFinished, at
         run_steps.adopt(job, run)
     budgets.check_run(ledger, run)
     was_missed = _withdraw_misses(job, run)
-    if event.ok:
-        previous = job.runs.filter(at__lte=run.at).exclude(pk=run.pk).exclude(state=JobState.RUNNING).first()
-        has_recovered = previous and previous.state != JobState.OK and _is_latest_to_end(job, run)
-        how = "recovered" if has_recovered else "finished"
-        lost = ", but its message was not delivered" if run.delivery == "failed" else ""
-        if run.every_tool_failed:
-            how = "finished with every tool call failing"
-        ledger.add_activity(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", event.summary, job=job)
-        if lost:
-            job_incidents.message_lost(ledger, job, run, previous)
-    else:
-        ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} failed", event.summary, job=job)
+    _announce_end(ledger, job, run)
     if run.started_at is None:
         _count_run(job, run, ledger.now, was_missed=was_missed)
     elif job.next_due and job.next_due <= ledger.now and (job.next_due <= at or not job.schedule.is_fixed):
         _expect_run(job, ledger.now)  # it fell due during this run
 
 
-def _unfinished_run(job: Job, end: datetime) -> JobRun | None:
+def _state_after(event: events.JobFinished) -> JobState:
+    if not event.ok:
+        return JobState.FAILED
+    return JobState.SKIPPED if event.skipped else JobState.OK
+
+
+def _announce_end(ledger: Ledger, job: Job, run: JobRun) -> None:
+    if run.state == JobState.FAILED:
+        ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} failed", run.summary, job=job)
+        return
+    others = judged_runs(job).exclude(pk=run.pk)
+    previous = others.filter(at__lte=run.at).first()
+    if run.state == JobState.SKIPPED:
+        how = "skipped its run"
+    elif run.every_tool_failed:
+        how = "finished with every tool call failing"
+    elif previous and previous.state != JobState.OK and not others.filter(at__gt=run.at).exists():
+        how = "recovered"
+    else:
+        how = "finished"
+    lost = ", but its message was not delivered" if run.delivery == "failed" else ""
+    ledger.add_activity(ActivityKind.JOB_FINISHED, f"{job.name} {how}{lost}", run.summary, job=job)
+    if lost:
+        job_incidents.message_lost(ledger, job, run, previous)
+
+
+def _run_ending(job: Job, end: datetime) -> JobRun:
     """The run that an end belongs to: the last to start, even if we gave up on it, or else one that it overlapped."""
     latest = _reported_runs(job).filter(at__lte=end).first()
     if latest and latest.finished_at is None:
         return latest
-    return _open_runs(job).filter(at__lte=end).first()
-
-
-def _is_latest_to_end(job: Job, run: JobRun) -> bool:
-    """Whether no later run has ended or been missed. If one has, this run does not say how the job stands now."""
-    return not job.runs.filter(at__gt=run.at).exclude(state=JobState.RUNNING).exists()
+    if overlapped := _open_runs(job).filter(at__lte=end).first():
+        return overlapped
+    if latest and latest.finished_at and latest.finished_at > end:
+        # The next run's end came first and went to this run's start. It becomes a run of its own.
+        job.runs.create(at=latest.finished_at, **{field: getattr(latest, field) for field in _FIELDS_OF_END})
+        return latest
+    return JobRun(job=job, at=end)
 
 
 def _run_limit(job: Job) -> timedelta:
@@ -186,24 +200,20 @@ def _give_up(ledger: Ledger, job: Job, run: JobRun) -> None:
         ledger.add_activity(ActivityKind.JOB_FAILED, f"{job.name} did not finish", run.summary, job=job)
 
 
-def _record_misses(ledger: Ledger, job: Job) -> bool:
-    """Add a missed run for each due time whose grace is over, and return whether there were any.
-
-    Only the first in a row is announced.
-    """
+def _record_misses(ledger: Ledger, job: Job) -> None:
+    """Add a missed run for each due time whose grace is over. Only the first in a row is announced."""
     missed, cutoff = [], ledger.now - _grace(job)
     while job.next_due and job.next_due <= cutoff:
         missed.append(JobRun(job=job, state=JobState.MISSED, at=job.next_due))
         _expect_run(job, job.next_due if len(missed) < MISSES_KEPT else cutoff)
     if not missed:
-        return False
+        return
     latest = job.runs.values_list("pk", "state")[:MISSES_KEPT]
     earlier = [pk for pk, _ in takewhile(lambda run: run[1] == JobState.MISSED, latest)]
     if not earlier:
         ledger.add_activity(ActivityKind.JOB_MISSED, f"{job.name} did not start when it was due", job=job)
     job.runs.filter(pk__in=earlier[MISSES_KEPT - len(missed) :]).delete()
     JobRun.objects.bulk_create(missed)
-    return True
 
 
 def _withdraw_misses(job: Job, run: JobRun) -> bool:

@@ -65,6 +65,7 @@ class JobRun(UsageTotals):
     start_heard = models.DateTimeField(null=True, blank=True)  # on our clock, in case the sender's is ahead
     finished_at = models.DateTimeField(null=True, blank=True)  # null if it never reported its end
     deadline = models.DateTimeField(null=True, blank=True)  # while it is running, when we stop waiting for its end
+    has_incident = models.BooleanField(default=False)  # its failure or miss is known, and opens no further incident
 
     class Meta:
         ordering = ("-at", "-pk")
@@ -106,6 +107,11 @@ class RunStep(models.Model):
 def with_state(jobs: models.QuerySet[Job]) -> models.QuerySet[Any]:
     """The jobs, each with the `state` of its latest run. One that has no runs is `ok`."""
     return jobs.annotate(state=Coalesce(_of_run("state"), Value(JobState.OK.value)))  # type: ignore[no-redef]
+
+
+def judged_runs(job: Job) -> models.QuerySet[JobRun]:
+    """Those that say whether the job works, newest first."""
+    return job.runs.exclude(state__in=(JobState.RUNNING, JobState.SKIPPED))
 
 
 def latest_runs(jobs: Sequence[Job], most: int) -> dict[int, list[JobRun]]:

@@ -332,6 +332,18 @@ def test_a_job_can_wait_for_several_failures(world):
     assert phone.titles() == ["Backup failed"]
 
 
+def test_a_recovery_is_sent_though_late_reports_have_lowered_the_count_of_failures(world):
+    phone = phone_for(world)
+    run_job(world)
+    world.configure(f"/jobs/{world.get('/jobs')['results'][0]['id']}", alert_after=2)
+    between = world.clock.now().isoformat()
+    run_job(world)
+    world.send({"type": "job.finished", "job": world.get("/jobs")["results"][0]["key"], "ok": True, "at": between})
+    run_job(world, ok=True)
+    world.wait(700)
+    assert phone.titles()[-1] == "Resolved: Backup failed"
+
+
 def test_alerts_outlast_an_outage_and_a_restart_and_keep_their_order(world, caplog):
     caplog.set_level(logging.DEBUG)
     phone = phone_for(world)

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import permutations
 
 import pytest
 
@@ -363,12 +364,57 @@ def test_a_late_report_of_an_earlier_failure_does_not_bring_back_a_handled_incid
     assert story() == [("job.failed", "handled")]
 
 
-def test_a_run_that_we_gave_up_on_does_not_fail_a_second_time(world):
+def test_a_failure_that_is_reported_after_we_gave_up_on_a_run_is_news(world):
     world.send({"type": "job.started", "job": "backup"})
     world.wait(2 * 3600)
     incidents.mark_handled(Incident.objects.all(), world.clock.now())
     world.send({"type": "job.finished", "job": "backup", "ok": False})
-    assert story() == [("job.failed", "handled")]
+    assert story() == [("job.failed", "handled"), ("job.failed", "")]
+
+
+@pytest.mark.parametrize(
+    ("act", "expected"),
+    [
+        (incidents.mark_handled, [("job.failed", "handled"), ("job.missed", "recovered")]),
+        (incidents.acknowledge, [("job.failed", "superseded"), ("job.missed", "recovered")]),
+        (lambda *_: None, [("job.failed", "superseded"), ("job.missed", "superseded"), ("job.failed", "")]),
+    ],
+)
+def test_a_withdrawn_miss_brings_back_the_failure_before_it_only_if_nobody_saw_to_that(world, act, expected):
+    world.send(JOB)
+    due = world.clock.now() + timedelta(seconds=600)
+    run_job(world, ok=False)
+    act(Incident.objects.all(), world.clock.now())
+    world.wait(700)
+    world.send({"type": "job.started", "job": "backup", "at": due.isoformat()})
+    assert story() == expected
+
+
+def test_a_skipped_run_is_no_recovery_from_a_failure_but_ends_a_miss(world):
+    world.send(JOB)
+    run_job(world, ok=False), run_job(world, ok=True, skipped=True)
+    assert story() == [("job.failed", "")]
+    assert world.get("/jobs")["results"][0]["state"] == "skipped"
+    assert Activity.objects.latest("pk").headline == "Backup skipped its run"
+    world.wait(700)
+    run_job(world, ok=True, skipped=True)
+    assert story() == [("job.failed", "superseded"), ("job.missed", "recovered")]
+
+
+@pytest.mark.parametrize("second_is_ok", [True, False])
+def test_two_runs_give_the_same_states_and_incident_in_any_order(world, second_is_ok):
+    reports = [
+        {"type": "job.started"},
+        {"type": "job.finished", "ok": not second_is_ok},
+        {"type": "job.started"},
+        {"type": "job.finished", "ok": second_is_ok},
+    ]
+    dated = [{**each, "at": (world.clock.now() - timedelta(minutes=9 - n)).isoformat()} for n, each in enumerate(reports)]
+    for key, order in enumerate(permutations(dated)):
+        world.send(*[{**report, "job": str(key)} for report in order])
+    for job in Job.objects.all():
+        assert [run.state for run in job.runs.all()] == (["ok", "failed"] if second_is_ok else ["failed", "ok"])
+        assert incidents.unresolved(job=job).exists() != second_is_ok
 
 
 def test_the_late_end_of_a_run_that_we_gave_up_on_gives_its_incident_the_cause(world):

@@ -340,6 +340,11 @@ def test_a_message_that_comes_during_a_compaction_waits_for_it(bridge):
     assert bridge.turns("state", "reason") == [("responded", ""), ("waiting", "compaction")]
 
 
+def test_a_skipped_run_is_not_a_success(bridge):
+    bridge.play([{"hook": "job", "action": "finished", "job": {"id": "j"}, "status": "skipped", "error": "No provider"}])
+    assert list(Job.objects.get().runs.values_list("state", "summary")) == [("skipped", "Skipped: No provider")]
+
+
 def test_an_approval_ends_only_with_the_work_of_whoever_waits(bridge):
     bridge.play([received("1"), prompt("a"), *spawns("a", SESSION, "child", "Audit"), prompt("c", session="child")])
     bridge.play([lifecycle("a", "waiting-approval"), tool("c", "read"), tool("c", "read", "result")], pause=900)

@@ -112,6 +112,7 @@ def _finish(translator: Translator, record: records.JobChanged) -> None:
         "job.finished",
         job=record.job.id,
         ok=ok,
+        skipped=bool(skipped),
         summary=skipped or (record.summary if ok else record.error or record.summary),
         delivery=delivery,
         delivery_error=record.delivery_error if delivery == "failed" else "",
