@@ -113,6 +113,32 @@ def test_only_the_call_that_was_asked_about_ends_an_approval(world, agent, ended
     assert states() == [state]
 
 
+def fetch(event, url):
+    identity = {} if event == "PermissionRequest" else {"tool_use_id": url}
+    return hook(event, tool_name="WebFetch", tool_input={"url": url}, **identity)
+
+
+ASKS_A, ASKS_B = ([fetch("PreToolUse", url), fetch("PermissionRequest", url)] for url in "ab")
+BASH = {"tool_name": "Bash", "tool_input": {"command": "make"}}
+
+
+@pytest.mark.parametrize(
+    ("hooks", "state"),
+    [
+        ([*ASKS_A, fetch("PreToolUse", "b"), fetch("PostToolUse", "b")], "waiting"),
+        ([*ASKS_A, *ASKS_B, fetch("PostToolUse", "b")], "waiting"),
+        ([*ASKS_A, *ASKS_B, fetch("PostToolUse", "a")], "waiting"),
+        ([*ASKS_A, *ASKS_B, fetch("PostToolUse", "b"), fetch("PostToolUse", "a")], "processing"),
+        ([*ASKS_A, hook("PreToolUse", tool_use_id="c", **BASH)], "processing"),
+        ([hook("PreToolUse", tool_use_id="c", **BASH), hook("PermissionRequest", **BASH), ASKS_A[0]], "processing"),
+        ([*ASKS_A, hook("PreToolUse", tool_use_id="c", tool_name="Read", agent_id="unannounced")], "waiting"),
+    ],
+)
+def test_a_prompt_outlasts_parallel_calls_but_not_one_that_shows_it_was_answered(world, hooks, state):
+    play(world, [hook("UserPromptSubmit", prompt="Go"), *hooks])
+    assert states() == [state]
+
+
 def test_a_session_that_dies_is_noticed(world):
     play(world, recorded("tools", until="PostToolUse"))
     world.wait(605)

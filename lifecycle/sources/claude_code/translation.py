@@ -13,11 +13,13 @@ from lifecycle.core.tools import fingerprint
 AGENT = "claude-code"
 LONGEST_TEXT = 20_000
 CHILDREN_REMEMBERED = 100
+CALLS_REMEMBERED = 100
 PROMPTS_REMEMBERED = 20
 UNHEARD = "(The prompt came before openclaw-web was listening.)"
 
 _CALL_ENDS = {"PostToolUse", "PostToolUseFailure", "PermissionDenied"}
 _LAUNCHERS = {"Agent", "Task"}
+_PARALLEL = {"Glob", "Grep", "Read", "WebFetch", "WebSearch", *_LAUNCHERS}  # these can start while others wait
 _QUESTIONS = {"AskUserQuestion", "ExitPlanMode"}
 _NOTIFICATION_FIELD = re.compile(r"<(task-id|status|summary)>([^<]{0,500})</")
 
@@ -51,6 +53,15 @@ class Hook(BaseModel):
         return f"{self.tool_name[:200]} {fingerprint(self.tool_input)}" if self.tool_name else ""
 
 
+class Call(BaseModel):
+    """A running call, kept so that a permission request can be matched to it."""
+
+    agent: str = ""
+    signature: str  # its `Hook.call`
+    is_parallel: bool = False
+    is_asked: bool = False
+
+
 class Launch(BaseModel):
     """A running call that starts a sub-agent. Only this call says what the task is."""
 
@@ -73,7 +84,7 @@ class Session(BaseModel):
     busy: bool = False
     typed_ahead: str = ""  # a prompt typed during a turn. If that turn ends first, it starts the next with no hook.
     asking: dict[str, str] = {}  # who waits for a person ("" is the main agent), and in which turn
-    asked_about: dict[str, str] = {}  # for each of those, the `Hook.call` that needs the approval
+    calls: dict[str, Call] = {}
     launches: dict[str, Launch] = {}
     children: dict[str, Child] = {}
 
@@ -91,7 +102,8 @@ class _Translator:
     def run(self) -> list[dict[str, Any]]:
         hook, session = self.hook, self.session
         if self.ends_wait:
-            session.asked_about.pop(hook.agent_id, None)
+            for key in self.asked_about(hook.agent_id):  # no hook reports a refusal at the prompt
+                del session.calls[key]
             self.emit("wait.ended", session.asking.pop(hook.agent_id, ""), subagent=self.speaker)
         match hook.hook_event_name:
             case "UserPromptSubmit" if not hook.agent_id:
@@ -129,7 +141,8 @@ class _Translator:
                     self.end_child(key, "The session was closed.", ok=False)
         if hook.agent_id and not self.speaker:
             # An unannounced agent's work counts as the main agent's, so renew the main agent's wait.
-            self.emit("waiting", session.asking.get("", ""), on="approval")
+            for key in self.asked_about("") or [""]:
+                self.emit("waiting", session.asking.get("", ""), on="approval", call=key)
         if session.prompt and session.turn and session.prompt not in dict(session.turns):
             session.turns = [*session.turns, (session.prompt, session.turn)][-PROMPTS_REMEMBERED:]
         return self.events
@@ -147,12 +160,13 @@ class _Translator:
 
     @property
     def ends_wait(self) -> bool:
-        """Whether the hook shows that its agent has its approval. The end of a parallel call does not."""
-        hook = self.hook
-        if hook.hook_event_name in _CALL_ENDS and (call := self.session.asked_about.get(hook.agent_id)):
-            # A question's arguments gain the answer, so it is known by its tool alone.
-            return hook.call == call or hook.tool_name in _QUESTIONS
-        return hook.hook_event_name != "Notification"
+        """Whether the hook shows that its agent has all its approvals. News of a parallel call does not."""
+        hook, asked = self.hook, self.asked_about(self.hook.agent_id)
+        if asked and hook.hook_event_name in _CALL_ENDS:
+            return asked == [hook.tool_use_id]
+        if asked and hook.hook_event_name == "PreToolUse" and hook.tool_name in _PARALLEL:
+            return not all(self.session.calls[key].is_parallel for key in asked)
+        return hook.hook_event_name not in ("Notification", "PermissionRequest")
 
     @property
     def cause(self) -> str:
@@ -204,6 +218,8 @@ class _Translator:
             return
         call = {"call": hook.tool_use_id, "name": hook.tool_name[:200] or "tool", "args": hook.tool_input}
         self.emit("tool.started", self.turn, id=f"{hook.tool_use_id} started", subagent=self.speaker, **call)
+        running = Call(agent=hook.agent_id, signature=hook.call, is_parallel=hook.tool_name in _PARALLEL)
+        self.session.calls = dict([*self.session.calls.items(), (hook.tool_use_id, running)][-CALLS_REMEMBERED:])
         if hook.tool_name in _QUESTIONS:
             self.ask()
         elif hook.tool_name in _LAUNCHERS and isinstance(given := hook.tool_input, dict):
@@ -214,6 +230,7 @@ class _Translator:
     def tool_finished(self) -> None:
         hook, ok = self.hook, self.hook.hook_event_name == "PostToolUse"
         error = (hook.error or hook.reason).partition("\n")[0]  # a command's output follows its exit code
+        self.session.calls.pop(hook.tool_use_id, None)
         if hook.tool_use_id:
             result = {"ok": ok, "error": error, "denied": hook.hook_event_name == "PermissionDenied"}
             self.emit("tool.finished", self.turn, id=f"{hook.tool_use_id} ended", call=hook.tool_use_id, **result)
@@ -223,10 +240,18 @@ class _Translator:
             self.finish("cancelled")
 
     def ask(self) -> None:
-        if self.turn:
-            self.session.asking[self.hook.agent_id] = self.turn
-            self.session.asked_about[self.hook.agent_id] = self.hook.call
-            self.emit("waiting", self.turn, on="approval", subagent=self.speaker)
+        hook, calls = self.hook, self.session.calls
+        if not self.turn:
+            return
+        equal = [key for key, call in calls.items() if (call.agent, call.signature) == (hook.agent_id, hook.call)]
+        key = min(reversed(equal), key=lambda key: calls[key].is_asked, default="")
+        if key:
+            calls[key].is_asked = True
+        self.session.asking[hook.agent_id] = self.turn
+        self.emit("waiting", self.turn, on="approval", subagent=self.speaker, call=key)
+
+    def asked_about(self, agent: str) -> list[str]:
+        return [key for key, call in self.session.calls.items() if call.agent == agent and call.is_asked]
 
     def spawned(self) -> None:
         hook, children = self.hook, self.session.children
