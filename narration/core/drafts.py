@@ -65,8 +65,8 @@ def wanted(turn: TurnSnapshot, now: datetime) -> Wanted:
     if not turn.settings.progress:
         return Wanted(Presence.REMOVED)
     if turn.state == TurnState.TIMEOUT:
-        step = wording.cause(facts, turn.state, turn.reason) if turn.reason == Reason.LOOPING else _last_step(facts)
-        return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", step, *subagent_lines(facts)))
+        step = held_up_by(turn) or [_last_step(facts)]
+        return Wanted(Presence.SHOWN, _lines(f"⚠️ {explanation}", *step, *subagent_lines(facts)))
     if turn.state == TurnState.ERROR and (turn.reason == Reason.FAILED or facts.record.error_told):
         # A message of its own gives the error, and the draft stays as the record of the work.
         ending = "It may not have finished." if turn.reason == Reason.UNKNOWN else "Stopped before it finished."
@@ -111,6 +111,15 @@ def subagent_lines(facts: TurnFacts) -> list[str]:
         f"Sub-agents: {facts.record.subagents_ended} of {facts.record.subagents} done",
         *map(_subagent_line, listed),
     ]
+
+
+def held_up_by(turn: TurnSnapshot) -> list[str]:
+    """The loop or the approval that keeps a turn in `timeout` from getting on, if there is one."""
+    if turn.reason == Reason.LOOPING:
+        return [wording.cause(turn.facts, turn.state, turn.reason)]
+    if turn.reason == Reason.OVERDUE and turn.facts.waiting == Reason.APPROVAL:
+        return [wording.explain(TurnState.WAITING, Reason.APPROVAL), *approval_lines(turn.facts)]
+    return []
 
 
 def approval_lines(facts: TurnFacts) -> list[str]:

@@ -34,10 +34,8 @@ def _lines(request: str, turn: TurnSnapshot, now: datetime) -> list[str]:
         return [*lines, explanation or "Working."]
     if turn.reason == Reason.APPROVAL:
         step = drafts.approval_lines(facts)
-    elif turn.reason == Reason.LOOPING:
-        step = [wording.cause(facts, turn.state, turn.reason)]
     else:
-        step = [_step(turn, now)]
+        step = drafts.held_up_by(turn) or [_step(turn, now)]
     return [*lines, explanation or turn.narration, *step, *drafts.subagent_lines(facts)]
 
 

@@ -94,6 +94,17 @@ def test_among_several_calls_only_a_named_one_is_said_to_need_approval(world):
     assert progress(world, turn)["text"].endswith("approval.\nTo approve: Step a")
 
 
+def test_an_overdue_turn_still_says_what_needs_approval(world):
+    turn = world.ask(timeout_seconds=10)
+    turn.send("tool.started", call="a", name="exec", title="Step a")
+    world.wait(15)
+    turn.send("waiting", on="approval", call="a")
+    world.wait(5)
+    said = "Waiting for a person's approval.\nTo approve: Step a"
+    assert world.state(turn) == ("timeout", "overdue")
+    assert said in turn.shown()[0] and progress(world, turn)["text"].endswith(said)
+
+
 def test_the_drafts_age_costs_no_edit(world):
     turn = world.ask()
     turn.tool(title="First")
