@@ -20,7 +20,7 @@ from lifecycle.core.facts import (
     SubAgentFacts,
     TurnFacts,
 )
-from lifecycle.core.folding import DEEPEST_NESTING, MAIN
+from lifecycle.core.folding import DEEPEST_NESTING, MAIN, resumes_after_death
 from lifecycle.core.states import SPOKEN_BY_AGENT, SubAgentState, ToolCallState
 from lifecycle.counts import CountChanges
 from lifecycle.models import Delivery, SubAgent, ToolCall, Turn
@@ -68,13 +68,14 @@ class FactsStore:
         self._load_with_ancestors([(turn.pk, each.parent) for each in self.of(turn).subagents.values()])
 
     def load_calls_ended_by(self, turn: Turn, event: events.Event) -> None:
-        if isinstance(event, events.TurnFinished):
+        if resumes_after_death(turn.record, event):
+            running = self._calls.load_where(turn.pk, state=ToolCallState.RUNNING)
+            self._subagents.load_keys([(pk, call.subagent) for pk, call in running])
+            self._subagents.load_where(turn.pk, doing=Doing.APPROVAL)
+        elif isinstance(event, events.TurnFinished):
             self.load_running_calls(turn, MAIN)
         elif isinstance(event, events.SubAgentFinished):
             self.load_running_calls(turn, event.subagent)
-        elif isinstance(event, events.TurnStarted) and turn.record.interrupted:
-            running = self._calls.load_where(turn.pk, state=ToolCallState.RUNNING)
-            self._subagents.load_keys([(pk, call.subagent) for pk, call in running])
 
     def load_running_calls(self, turn: Turn, owner: str) -> None:
         actor = turn.record if owner == MAIN else self.of(turn).subagents.get(owner)

@@ -1,6 +1,7 @@
 """A turn's steps: those within a window of its events, and every one that is still open."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -9,8 +10,7 @@ from django.db.models import QuerySet
 from feed.pages import clocks, rows, waterfall
 from feed.pages.page import Context, Visit
 from feed.pages.waterfall import Step
-from lifecycle.core.approvals import still_open
-from lifecycle.core.facts import UNANNOUNCED, TurnRecord
+from lifecycle.core.facts import UNANNOUNCED, Actor, SubAgentFacts
 from lifecycle.core.folding import DEEPEST_NESTING, MAIN
 from lifecycle.core.states import Reason, SubAgentState, ToolCallState
 from lifecycle.models import SubAgent, ToolCall, Turn
@@ -130,10 +130,10 @@ class Steps:
         waiting: dict[tuple[str, str], Step] = {}  # by owner and call
         for event in self._events:
             owner = self._owner_of(event)
-            for key, wait in list(waiting.items()):
-                if wait.owner == owner and _ends_wait(event, wait, self._calls.get(key[1])):
+            for (whose, key), wait in list(waiting.items()):
+                if whose == owner and _ends_wait(event, wait, key, self._calls.get(key)):
                     wait.end = event.at
-                    yield waiting.pop(key)
+                    yield waiting.pop((whose, key))
             if event.type == "waiting":
                 wait = Step(_WAITS[event.data["on"]], "pause", "warn", event.at, None, owner)
                 waiting[owner, event.data.get("call", "")] = wait
@@ -142,19 +142,22 @@ class Steps:
                 yield earlier
             running_since = clocks.in_turn(self._turn, since, heard)
             yield Step(_WAITS[on], "pause", "warn", since, None, owner, running_since=running_since)
-        yield from waiting.values()
+        for (_, key), wait in waiting.items():
+            if (asked := self._calls.get(key)) and _was_running(asked, wait.start):
+                wait.end = asked.ended_at  # a call that was killed has no event for its end
+            yield wait
 
     def _open_waits(self) -> Iterator[tuple[str, str, str, datetime, datetime]]:
         """Who is waiting now, with which call, for what and since when, and a time by which we had heard of it."""
-        record = self._turn.record
-        actors: list[tuple[str, str, TurnRecord | SubAgent]] = [(MAIN, record.waiting, record)]
-        actors += [(row.key, row.doing, row) for row in self._subagents.values()]
-        for owner, on, actor in actors:
-            if on not in _WAITS or not actor.waiting_at or not self._is_at_work(owner):
+        actors: dict[str, Actor] = {MAIN: self._turn.record}
+        actors |= {key: _facts_of(row) for key, row in self._subagents.items() if row.doing in _WAITS}
+        for owner, actor in actors.items():
+            if not self._is_at_work(owner):
                 continue
-            of_calls = [(each.call, each.asked_at) for each in still_open(actor.call_waits, actor.waits_ended_at)]
-            for call, since in of_calls or [(actor.waiting_call, actor.waiting_at)]:
-                yield owner, call, on, since, actor.heard
+            for approval in actor.approvals:
+                yield owner, approval.call, Reason.APPROVAL, approval.asked_at, actor.heard
+            if actor.waiting not in (Reason.NONE, Reason.APPROVAL) and actor.waiting_at:
+                yield owner, "", actor.waiting, actor.waiting_at, actor.heard
 
     def _owner_of(self, event: Stored) -> str:
         if call := self._calls.get(event.data.get("call", "")):
@@ -163,17 +166,22 @@ class Steps:
         return owner
 
 
-def _ends_wait(event: Stored, wait: Step, call: ToolCall | None) -> bool:
-    """Whether an event by the agent that is waiting ends its wait, as in `Actor.waiting`. `call` is the wait's."""
+def _ends_wait(event: Stored, wait: Step, key: str, call: ToolCall | None) -> bool:
+    """Whether an event by the agent that is waiting ends its wait, as in `Actor.waiting`. `key` is its call's."""
+    named = event.data.get("call")
+    if key and named and event.type in ("waiting", "wait.ended"):
+        return bool(named == key)
     if call and _was_running(call, wait.start):
-        if named := event.data.get("call"):
-            return bool(named == call.key)
-        return event.type in _END_EVERY_WAIT
+        return named == key if named else event.type in _END_EVERY_WAIT
     if event.type == "turn.started":
         return wait.label != _WAITS[Reason.RETRY]
     if event.type in _REPLY_TYPES:
         return event.data.get("kind") != "tool"
     return event.type != "message.received"
+
+
+def _facts_of(row: SubAgent) -> SubAgentFacts:
+    return SubAgentFacts(**{field.name: getattr(row, field.name) for field in fields(SubAgentFacts)})
 
 
 def _was_running(call: ToolCall, at: datetime) -> bool:

@@ -1,11 +1,14 @@
 """The waits for approval that name a tool call. Calls run in parallel, so an agent can have several at once.
 
-Such a wait lasts for as long as its call runs, whatever the agent's other calls do. It is kept with the agent or
-sub-agent, so that a turn can be judged without loading its calls, and is dropped when the call ends.
+While its call runs, such a wait lasts whatever the agent's other calls do. If the call is not running, the agent's next
+work ends the wait, because a refused call may never be heard of again. The waits are kept with the agent or sub-agent,
+so that a turn can be judged without loading its calls.
 """
 
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+from lifecycle.core.moments import INSTANT, is_after, latest
 
 # A call that is named but never started would be kept for ever. Beyond this many, the oldest is dropped.
 MOST_KEPT = 500
@@ -44,22 +47,32 @@ def settle(waits: CallWaits, call: str, at: datetime) -> CallWaits:
     return _with(waits, call, wait._replace(settled=max(wait.settled, at.timestamp())))
 
 
-def set_running(waits: CallWaits, call: str) -> CallWaits:
+def start(waits: CallWaits, call: str, at: datetime) -> CallWaits:
+    """A call that starts after it was asked about has its approval."""
+    waits = settle(waits, call, at - INSTANT)
     return _with(waits, call, CallWait(*waits[call])._replace(is_running=True))
 
 
-def drop(waits: CallWaits, call: str) -> CallWaits:
-    return {key: wait for key, wait in waits.items() if key != call}
+def end(waits: CallWaits, call: str, at: datetime) -> CallWaits:
+    """Drop the wait of a call that has ended, unless it was asked about only afterwards."""
+    wait = CallWait(*waits[call])
+    if wait.asked > at.timestamp():
+        return _with(waits, call, wait._replace(is_running=False))
+    return {key: other for key, other in waits.items() if key != call}
 
 
-def still_open(waits: CallWaits, all_ended_at: datetime | None) -> list[Approval]:
-    """The oldest first."""
-    all_ended, found = all_ended_at.timestamp() if all_ended_at else 0, []
+def was_asked(waits: CallWaits, call: str) -> bool:
+    return CallWait(*waits.get(call, ())).asked > 0
+
+
+def still_open(waits: CallWaits, all_ended_at: datetime | None, worked_at: datetime | None) -> list[Approval]:
+    found = []
     for call, (asked, expires, settled, is_running) in waits.items():
-        settled = max(settled, all_ended)
-        if is_running and asked > settled:
-            found.append(Approval(call, datetime.fromtimestamp(asked, UTC), _moment(expires), _moment(settled)))
-    return sorted(found, key=lambda approval: (approval.asked_at, approval.call))
+        asked_at = datetime.fromtimestamp(asked, UTC)
+        ended_at = all_ended_at if is_running else latest(all_ended_at, worked_at)
+        if asked > settled and not is_after(ended_at, asked_at):
+            found.append(Approval(call, asked_at, _moment(expires), latest(ended_at, _moment(settled))))
+    return found
 
 
 def _with(waits: CallWaits, call: str, wait: CallWait) -> CallWaits:

@@ -49,7 +49,7 @@ BUSY = (Doing.TOOL, Doing.COMPACTION)  # these may be silent for `tool_stall_sec
 class Actor:
     """What the main agent and a sub-agent have in common.
 
-    It has one wait at a time, which its next work ends. Beside that, each of its running calls can wait for approval.
+    It has one wait at a time, which its next work ends. Beside that, each of its calls can wait for approval.
     """
 
     heard: datetime  # its last sign of life
@@ -57,7 +57,7 @@ class Actor:
     call_ended_at: datetime | None = None  # the latest end of a call of its own, which `worked_at` leaves out
     waiting_on: str = ""
     waiting_at: datetime | None = None
-    waiting_call: str = ""
+    waiting_call: str = ""  # if its latest wait was for a call's approval, which `call_waits` then holds
     waiting_until: datetime | None = None
     waits_ended_at: datetime | None = None  # the latest event that ended every wait, even those of running calls
     call_waits: CallWaits = field(default_factory=dict)
@@ -67,18 +67,16 @@ class Actor:
     @property
     def waiting(self) -> Reason:
         """What it is waiting for."""
-        if self.call_waits and still_open(self.call_waits, self.waits_ended_at):
+        if self._waiting_calls():
             return Reason.APPROVAL
-        return self._own_wait()
+        return Reason.NONE if self.waiting_call else self._own_wait()
 
     @property
     def approvals(self) -> list[Approval]:
-        """The oldest first."""
-        if waiting := still_open(self.call_waits, self.waits_ended_at):
-            return waiting
-        if self._own_wait() == Reason.APPROVAL and self.waiting_at:
-            return [Approval(self.waiting_call, self.waiting_at, self.waiting_until, self.worked_at)]
-        return []
+        found = self._waiting_calls()
+        if self.waiting_at and not self.waiting_call and self._own_wait() == Reason.APPROVAL:
+            found.append(Approval("", self.waiting_at, self.waiting_until, self.worked_at))
+        return found
 
     @property
     def may_have_call_to_approve(self) -> bool:
@@ -89,6 +87,16 @@ class Actor:
     def has_worked_since_waiting(self) -> bool:
         call_ended_at = None if self.may_have_call_to_approve else self.call_ended_at
         return is_after(latest(self.worked_at, call_ended_at), self.waiting_at)
+
+    def _waiting_calls(self) -> list[Approval]:
+        if not self.call_waits:
+            return []
+        worked_at = latest(self.worked_at, self.call_ended_at, self._stopped_at())
+        return still_open(self.call_waits, self.waits_ended_at, worked_at)
+
+    def _stopped_at(self) -> datetime | None:
+        """When it last answered or ended."""
+        raise NotImplementedError
 
     def _own_wait(self) -> Reason:
         raise NotImplementedError
@@ -121,6 +129,9 @@ class SubAgentFacts(Actor):
         if self.running_calls:
             return Doing.TOOL
         return Doing(self.waiting or Doing.THINKING)
+
+    def _stopped_at(self) -> datetime | None:
+        return self.ended_at
 
     def _own_wait(self) -> Reason:
         if self.ended_at or self.has_worked_since_waiting:
@@ -285,6 +296,9 @@ class TurnRecord(Actor):
         if self.concluded_at is None or self.awaits_subagent:
             return False
         return not is_after(latest(self.began_work_at, self.resumed_at), self.concluded_at)
+
+    def _stopped_at(self) -> datetime | None:
+        return latest(self.concluded_at, self.finish.at if self.finish else None)
 
     def _own_wait(self) -> Reason:
         if not self.waiting_on or self.has_worked_since_waiting:

@@ -25,6 +25,8 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
     record.first_at, record.last_at = min(record.first_at, at), max(record.last_at, at)
     is_taken_up = record.started_at or record.work or record.replies or record.finish
     record.held = event.held if isinstance(event, events.MessageReceived) and not is_taken_up else ""
+    if resumes_after_death(record, event):
+        _abandon_killed_work(facts, at - INSTANT)
     speaker = MAIN
     match event:
         case events.ToolStarted():
@@ -41,11 +43,9 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
         case events.Waiting():
             if not record.has_subagent_rows:  # otherwise the facts at hand may not show every wait
                 time_approval(facts, now)  # the previous wait may have ended in this same batch
-            _wait(facts, event, at, now)
-            speaker = event.subagent
+            speaker = _wait(facts, event, at, now)
         case events.WaitEnded():
-            _end_wait(facts, event, at, now)
-            speaker = event.subagent
+            speaker = _end_wait(facts, event, at, now)
         case events.MessageReceived():
             if not _ask(record, at, now):
                 return
@@ -85,6 +85,11 @@ def lineage(facts: TurnFacts, key: str) -> Iterator[SubAgentFacts]:
 def interrupt(record: TurnRecord, resume_by: datetime | None) -> None:
     """Note that the agent is gone. Once it is back, it has until `resume_by` to mention this turn."""
     record.interrupted, record.resume_by = True, resume_by
+
+
+def resumes_after_death(record: TurnRecord, event: events.BaseEvent) -> bool:
+    """Whether this event comes from a process that knows nothing of the turn's running calls."""
+    return record.killed or (record.interrupted and isinstance(event, events.TurnStarted))
 
 
 def carry_on(record: TurnRecord, now: datetime) -> None:
@@ -138,11 +143,16 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
         record.reports_replies = False
     if had_ended and not record.ending:
         _reopen(record, now)
-    if record.interrupted:  # a killed run never finishes its calls, or their waits
-        for call in facts.calls.values():
-            if call.is_running and call.subagent:
-                _note_work(facts.subagents[call.subagent], at)
-            _abandon(facts, call, at)
+
+
+def _abandon_killed_work(facts: TurnFacts, at: datetime) -> None:
+    """A killed process never finishes its calls, or its waits for approval."""
+    for actor in (facts.record, *facts.subagents.values()):
+        if actor.approvals:
+            _note_work(actor, at)
+            _end_waits(actor, at)
+    for call in facts.calls.values():
+        _abandon(facts, call, at)
 
 
 def _reopen(record: TurnRecord, now: datetime) -> None:
@@ -159,55 +169,55 @@ def _finish(facts: TurnFacts, event: events.TurnFinished, at: datetime, now: dat
     _abandon_calls_of(facts, MAIN, at)
 
 
-def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) -> None:
-    actor = _actor(facts, event.subagent, at, now)
+def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) -> str:
+    """Return whose wait it is."""
+    owner = _owner_of_wait(facts, event)
+    actor, named = _actor(facts, owner, at, now), event.call if event.on == "approval" else ""
     if actor.waiting_at is None or (at, event.on) > (actor.waiting_at, actor.waiting_on):
         actor.waiting_at, actor.waiting_on = at, event.on
-        actor.waiting_call, actor.waiting_until = event.call, event.expires_at
-    if event.call and event.on == "approval":
-        actor.call_waits = approvals.ask(actor.call_waits, event.call, at, event.expires_at)
-    if (call := facts.calls.get(event.call)) and call.subagent == event.subagent:
-        _update_call_wait(actor, call)
-        if call.ended_at and call.state != ToolCallState.ABANDONED:  # its end came first
-            _note_end(actor, call, call.ended_at)
+        actor.waiting_call, actor.waiting_until = named, event.expires_at
+    if named:
+        actor.call_waits = approvals.ask(actor.call_waits, named, at, event.expires_at)
+        _update_call_wait(facts, owner, named)
+    return owner
 
 
-def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> None:
-    actor = _actor(facts, event.subagent, at, now)
-    _note_work(actor, at)
-    if not event.call:
+def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> str:
+    """Return whose wait it was."""
+    owner = _owner_of_wait(facts, event)
+    actor = _actor(facts, owner, at, now)
+    if not approvals.was_asked(actor.call_waits, event.call):
+        _note_work(actor, at)
+    if event.call:
+        actor.call_waits = approvals.settle(actor.call_waits, event.call, at)
+        _update_call_wait(facts, owner, event.call)
+    else:
         _end_waits(actor, at)
-        return
-    actor.call_waits = approvals.settle(actor.call_waits, event.call, at)
-    if (call := facts.calls.get(event.call)) and call.subagent == event.subagent:
-        _update_call_wait(actor, call)
+    return owner
+
+
+def _owner_of_wait(facts: TurnFacts, event: events.Waiting | events.WaitEnded) -> str:
+    call = facts.calls.get(event.call)
+    return event.subagent or (call.subagent if call else MAIN)
 
 
 def _end_waits(actor: Actor, at: datetime) -> None:
     actor.waits_ended_at = latest(actor.waits_ended_at, at)
 
 
-def _update_call_wait(owner: Actor, call: CallFacts) -> None:
-    """Bring the call's wait, if it has one, into line with the call."""
-    if call.key not in owner.call_waits:
+def _update_call_wait(facts: TurnFacts, owner: str, key: str) -> None:
+    """Bring a call's wait, if it has one, into line with what is known of the call."""
+    actor, call = facts.subagents[owner] if owner else facts.record, facts.calls.get(key)
+    if key not in actor.call_waits or call is None or call.subagent != owner:
         return
-    if call.is_running and call.started_at:
-        # A call that starts after it was asked about has its approval.
-        settled = approvals.settle(owner.call_waits, call.key, call.started_at - INSTANT)
-        owner.call_waits = approvals.set_running(settled, call.key)
-    else:
-        owner.call_waits = approvals.drop(owner.call_waits, call.key)
+    if call.ended_at:
+        actor.call_waits = approvals.end(actor.call_waits, key, call.ended_at)
+    elif call.started_at:
+        actor.call_waits = approvals.start(actor.call_waits, key, call.started_at)
 
 
 def _note_work(actor: Actor, at: datetime) -> None:
     actor.worked_at = latest(actor.worked_at, at)
-
-
-def _note_end(owner: Actor, call: CallFacts, at: datetime) -> None:
-    if call.key != owner.waiting_call:
-        owner.call_ended_at = latest(owner.call_ended_at, at)
-    else:
-        _note_work(owner, at)
 
 
 def _begin_work(record: TurnRecord, actor: Actor, at: datetime) -> None:
@@ -225,14 +235,17 @@ def _start_call(facts: TurnFacts, event: events.ToolStarted, at: datetime, now: 
         _actor(facts, call.subagent, at, now).running_calls += 1
     elif call.name is None:
         call.subagent = event.subagent
+    elif call.state == ToolCallState.ABANDONED and is_after(at, call.ended_at):  # it is being run again
+        call.state, call.ended_at, call.start_heard = ToolCallState.RUNNING, None, now
+        _actor(facts, call.subagent, at, now).running_calls += 1
     call.name, call.line, call.started_at, call.start_heard = event.name, line, at, call.start_heard or now
     owner = _actor(facts, call.subagent, at, now)
     _begin_work(facts.record, owner, at)
     if call.ended_at and event.at:  # its end came first, and could not say whose work it was
-        _note_end(owner, call, call.ended_at)
+        owner.call_ended_at = latest(owner.call_ended_at, call.ended_at)
     if stopped_at := _stopped_at(facts, call.subagent):
         _abandon(facts, call, stopped_at)
-    _update_call_wait(owner, call)
+    _update_call_wait(facts, call.subagent, call.key)
     return call.subagent
 
 
@@ -246,10 +259,10 @@ def _finish_call(facts: TurnFacts, event: events.ToolFinished, at: datetime, now
     if not event.ok and call.state in (ToolCallState.RUNNING, ToolCallState.ABANDONED):
         record.failures += 1
     call.state, call.ended_at = _state_after(event), at
-    _update_call_wait(owner, call)
+    _update_call_wait(facts, call.subagent, call.key)
     record.work += 1
     if call.name is not None or not record.has_subagent_rows:
-        _note_end(owner, call, at)
+        owner.call_ended_at = latest(owner.call_ended_at, at)
     return call.subagent
 
 
@@ -283,9 +296,8 @@ def _abandon(facts: TurnFacts, call: CallFacts, at: datetime) -> None:
     """End a call that was still running when its owner stopped."""
     if call.is_running and not is_after(call.started_at, at):
         call.state, call.ended_at = ToolCallState.ABANDONED, at
-        owner = _actor(facts, call.subagent, at, at)
-        owner.running_calls -= 1
-        _update_call_wait(owner, call)
+        _actor(facts, call.subagent, at, at).running_calls -= 1
+        _update_call_wait(facts, call.subagent, call.key)
 
 
 def _spawn(facts: TurnFacts, event: events.SubAgentSpawned, at: datetime, now: datetime) -> None:

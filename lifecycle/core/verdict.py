@@ -48,7 +48,8 @@ def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
 
     stall = stall_deadline(facts, settings)
     has_stalled = stall is not None and now >= stall
-    if not ending and (record.interrupted or has_stalled) and record.has_concluded and not record.running_calls:
+    has_more_to_do = record.running_calls > 0 or facts.waiting == Reason.APPROVAL
+    if not ending and (record.interrupted or has_stalled) and record.has_concluded and not has_more_to_do:
         # An agent that has answered and then falls silent only forgot to say that it finished.
         return _by_replies(replies) if replies else Verdict(TurnState.SILENT)
     if record.interrupted:

@@ -74,9 +74,7 @@ def _store_waits(ledger: Ledger, turn: Turn, waiting_since: datetime) -> None:
 
 def _continues(approval: Approval, wait: ApprovalWait) -> bool:
     """Whether the stored wait is this one, which the agent may have reported again."""
-    if wait.call and approval.call and wait.call != approval.call:
-        return False
-    return not is_after(approval.settled_at, wait.asked_at)
+    return approval.call == wait.call and not is_after(approval.settled_at, wait.asked_at)
 
 
 def _suspend(ledger: Ledger, turn: Turn) -> None:

@@ -132,6 +132,56 @@ def test_settling_the_later_of_two_parallel_approvals_leaves_the_earlier_open(wo
     assert (story(), world.state(turn)) == ([("turn.approval", "recovered")] * 2, "processing")
 
 
+@pytest.mark.parametrize("call", ["a", ""])
+@pytest.mark.parametrize("subagent", ["", "s"])
+def test_an_approval_dies_with_its_process_whatever_the_next_one_says_first(world, subagent, call):
+    world.send({**BEAT, "every": 600})
+    turn = world.ask(approval_seconds=5)
+    turn.send("subagent.spawned", subagent="s", task="Dig")
+    if call:
+        turn.send("tool.started", call=call, name="exec", subagent=subagent)
+    turn.send("waiting", on="approval", call=call, subagent=subagent)
+    world.send({**BEAT, "every": 600, "boot": "two"})
+    turn.send("turn.alive")
+    world.wait(10)
+    assert world.state(turn) == "processing" and not Incident.objects.filter(kind="turn.approval").exists()
+
+
+@pytest.mark.parametrize(
+    ("again", "state"),
+    [({"type_": "waiting", "on": "approval"}, "waiting"), ({"type_": "tool.started", "name": "exec"}, "processing")],
+)
+def test_a_new_process_can_take_up_a_killed_call_or_its_approval(world, again, state):
+    world.send({**BEAT, "every": 600})
+    turn = world.ask()
+    turn.send("tool.started", call="a", name="exec")
+    turn.send("waiting", on="approval", call="a")
+    world.send({**BEAT, "every": 600, "boot": "two"})
+    turn.send(**again, call="a")
+    world.wait(300)
+    assert world.state(turn) == state
+
+
+def test_a_reply_that_asks_for_approval_is_no_answer_when_the_agent_goes_down(world):
+    turn = world.ask(approval_seconds=5)
+    turn.send("reply", text="May I drop the table?")
+    turn.send("waiting", on="approval")
+    world.wait(6)
+    world.send(BEAT)
+    world.wait(5)
+    assert (world.state(turn), turn.reactions()) == (("timeout", "source_down"), ["⚠️"])
+    assert story()[0] == ("turn.approval", "superseded")
+
+
+def test_calls_that_are_asked_about_before_they_start_each_have_an_incident(world):
+    turn = world.ask(approval_seconds=5)
+    for call in "ab":
+        turn.send("waiting", on="approval", call=call)
+        world.wait(6)
+    turn.send("wait.ended", call="b")
+    assert story() == [("turn.approval", ""), ("turn.approval", "recovered")]
+
+
 def test_a_subagents_approval_ends_though_its_next_follows_in_one_batch(world):
     turn = world.ask(approval_seconds=5)
     turn.send("subagent.spawned", subagent="a", task="Dig")
@@ -409,7 +459,9 @@ def test_two_runs_give_the_same_states_and_incident_in_any_order(world, second_i
         {"type": "job.started"},
         {"type": "job.finished", "ok": second_is_ok},
     ]
-    dated = [{**each, "at": (world.clock.now() - timedelta(minutes=9 - n)).isoformat()} for n, each in enumerate(reports)]
+    dated = [
+        {**each, "at": (world.clock.now() - timedelta(minutes=9 - n)).isoformat()} for n, each in enumerate(reports)
+    ]
     for key, order in enumerate(permutations(dated)):
         world.send(*[{**report, "job": str(key)} for report in order])
     for job in Job.objects.all():

@@ -341,7 +341,9 @@ def test_a_message_that_comes_during_a_compaction_waits_for_it(bridge):
 
 
 def test_a_skipped_run_is_not_a_success(bridge):
-    bridge.play([{"hook": "job", "action": "finished", "job": {"id": "j"}, "status": "skipped", "error": "No provider"}])
+    bridge.play(
+        [{"hook": "job", "action": "finished", "job": {"id": "j"}, "status": "skipped", "error": "No provider"}]
+    )
     assert list(Job.objects.get().runs.values_list("state", "summary")) == [("skipped", "Skipped: No provider")]
 
 
