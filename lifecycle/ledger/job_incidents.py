@@ -1,5 +1,6 @@
 """Keeps a job's incidents in step with its runs."""
 
+from datetime import datetime
 from itertools import takewhile
 
 from lifecycle.core.states import IncidentKind, JobState, Resolution
@@ -15,20 +16,24 @@ def review(ledger: Ledger, job: Job) -> None:
     """Open and resolve the job's incidents. Once one has been handled, only a later run opens another."""
     known = set(incidents.unresolved(subject=_subject(job), kind__in=_KINDS.values()).values_list("kind", flat=True))
     latest = judged_runs(job).first()
-    went_wrong = latest is not None and latest.state != JobState.OK and not latest.has_incident
-    if not (went_wrong or known):
-        return
-    bad = list(takewhile(lambda run: run.state != JobState.OK, judged_runs(job)[:MOST_FAILURES_COUNTED]))
+    bad = _bad_runs(job) if latest and latest.state != JobState.OK else []
+    went_wrong = any(not run.has_incident and _end_of(run) >= _end_of(bad[0]) for run in bad)
+    # A miss supersedes the failure before it, which comes back if the miss is withdrawn or a run is skipped.
+    is_uncovered = bool(bad) and bad[0].state == JobState.FAILED and _failure_was_superseded(job)
     if went_wrong:
         job.runs.filter(pk__in=[run.pk for run in bad if not run.has_incident]).update(has_incident=True)
+    elif not (known or is_uncovered):
+        return
     if job.removed or (not job.enabled and not went_wrong):
         incidents.resolve(ledger, Resolution.HANDLED, subject=_subject(job), kind__in=known)
         return
+    if latest is None and IncidentKind.JOB_FAILED in known:
+        return  # retention has deleted the failed run, and every run since was skipped
     kind = _KINDS[bad[0].state] if bad else None
-    if kind == IncidentKind.JOB_MISSED and job.runs.first() != latest:
+    if kind == IncidentKind.JOB_MISSED and job.runs.first() != bad[0]:
         kind = None  # it has started after all
-    if kind and not went_wrong and kind not in known and not _was_superseded(job, kind):
-        kind = None  # a withdrawn miss has uncovered a failure that a person knows of
+    if not (went_wrong or is_uncovered or kind in known):
+        kind = None  # a person has handled it
     if over := known - {kind}:
         resolution = Resolution.SUPERSEDED if kind else Resolution.RECOVERED
         incidents.resolve(ledger, resolution, subject=_subject(job), kind__in=over)
@@ -48,6 +53,17 @@ def message_lost(ledger: Ledger, job: Job, run: JobRun, previous: JobRun | None)
         incidents.amend(ledger, incidents.unresolved(kind=kind, subject=_subject(job)), acknowledged_at=None)
 
 
+def _bad_runs(job: Job) -> list[JobRun]:
+    """The failures since the last success, and the misses since that or the last skipped run. The newest first."""
+    bad = list(takewhile(lambda run: run.state != JobState.OK, judged_runs(job)[:MOST_FAILURES_COUNTED]))
+    skipped = job.runs.filter(state=JobState.SKIPPED, at__gte=bad[-1].at).first()
+    return [run for run in bad if run.state == JobState.FAILED or skipped is None or run.at > skipped.at]
+
+
+def _end_of(run: JobRun) -> datetime:
+    return run.finished_at or run.at
+
+
 def _open(ledger: Ledger, job: Job, kind: IncidentKind, bad: list[JobRun]) -> None:
     has_failed = kind == IncidentKind.JOB_FAILED
     incidents.open_incident(
@@ -62,10 +78,9 @@ def _open(ledger: Ledger, job: Job, kind: IncidentKind, bad: list[JobRun]) -> No
     )
 
 
-def _was_superseded(job: Job, kind: IncidentKind) -> bool:
-    """Whether the job's last incident of this kind gave way to another before anyone had seen to it."""
-    last = Incident.objects.filter(job=job, kind=kind).order_by("pk").last()
-    return last is not None and last.resolution == Resolution.SUPERSEDED and last.acknowledged_at is None
+def _failure_was_superseded(job: Job) -> bool:
+    last = Incident.objects.filter(job=job, kind=IncidentKind.JOB_FAILED).order_by("pk").last()
+    return last is not None and last.resolution == Resolution.SUPERSEDED
 
 
 def _subject(job: Job) -> str:

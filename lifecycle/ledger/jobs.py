@@ -193,7 +193,7 @@ def _run_limit(job: Job) -> timedelta:
 
 
 def _give_up(ledger: Ledger, job: Job, run: JobRun) -> None:
-    run.state, run.deadline = JobState.FAILED, None
+    run.state, run.deadline, run.has_incident = JobState.FAILED, None, False
     run.summary = run.summary or f"It had not reported its end after {duration(ledger.now - run.at)}."
     run.save()
     if not job.removed:
