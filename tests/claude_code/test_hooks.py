@@ -130,6 +130,8 @@ BASH = {"tool_name": "Bash", "tool_input": {"command": "make"}}
         ([*ASKS_A, *ASKS_B, fetch("PostToolUse", "a")], "waiting"),
         ([*ASKS_A, *ASKS_B, fetch("PostToolUse", "b"), fetch("PostToolUse", "a")], "processing"),
         ([*ASKS_A, hook("PreToolUse", tool_use_id="c", **BASH)], "processing"),
+        ([*ASKS_A, hook("PreToolUse", tool_use_id="c", tool_name="Agent")], "processing"),
+        ([ASKS_A[0], fetch("PermissionRequest", "changed"), ASKS_B[0], fetch("PostToolUse", "b")], "waiting"),
         ([hook("PreToolUse", tool_use_id="c", **BASH), hook("PermissionRequest", **BASH), ASKS_A[0]], "processing"),
         ([*ASKS_A, hook("PreToolUse", tool_use_id="c", tool_name="Read", agent_id="unannounced")], "waiting"),
     ],

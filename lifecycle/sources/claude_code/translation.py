@@ -19,12 +19,21 @@ UNHEARD = "(The prompt came before openclaw-web was listening.)"
 
 _CALL_ENDS = {"PostToolUse", "PostToolUseFailure", "PermissionDenied"}
 _LAUNCHERS = {"Agent", "Task"}
-_PARALLEL = {"Glob", "Grep", "Read", "WebFetch", "WebSearch", *_LAUNCHERS}  # these can start while others wait
+_PARALLEL = {"Glob", "Grep", "Read", "WebFetch", "WebSearch"}  # these can start while another of them waits
 _QUESTIONS = {"AskUserQuestion", "ExitPlanMode"}
 _NOTIFICATION_FIELD = re.compile(r"<(task-id|status|summary)>([^<]{0,500})</")
 
 Id = Annotated[str, StringConstraints(max_length=200), BeforeValidator(lambda value: value or "")]
 Words = Annotated[str, BeforeValidator(lambda value: value[: 2 * LONGEST_TEXT] if isinstance(value, str) else "")]
+
+
+class Call(BaseModel):
+    """A running call. A permission request has no `tool_use_id`, so it is matched by its tool and arguments."""
+
+    agent: str = ""
+    tool: str
+    arguments: str  # their fingerprint
+    is_asked: bool = False
 
 
 class Hook(BaseModel):
@@ -48,18 +57,8 @@ class Hook(BaseModel):
     background_tasks: list[dict[str, Any]] | None = None
 
     @property
-    def call(self) -> str:
-        """Identifies a call by its tool and arguments, since a permission request has no `tool_use_id`."""
-        return f"{self.tool_name[:200]} {fingerprint(self.tool_input)}" if self.tool_name else ""
-
-
-class Call(BaseModel):
-    """A running call, kept so that a permission request can be matched to it."""
-
-    agent: str = ""
-    signature: str  # its `Hook.call`
-    is_parallel: bool = False
-    is_asked: bool = False
+    def call(self) -> Call:
+        return Call(agent=self.agent_id, tool=self.tool_name[:200], arguments=fingerprint(self.tool_input))
 
 
 class Launch(BaseModel):
@@ -165,7 +164,7 @@ class _Translator:
         if asked and hook.hook_event_name in _CALL_ENDS:
             return asked == [hook.tool_use_id]
         if asked and hook.hook_event_name == "PreToolUse" and hook.tool_name in _PARALLEL:
-            return not all(self.session.calls[key].is_parallel for key in asked)
+            return not all(self.session.calls[key].tool in _PARALLEL for key in asked)
         return hook.hook_event_name not in ("Notification", "PermissionRequest")
 
     @property
@@ -218,8 +217,7 @@ class _Translator:
             return
         call = {"call": hook.tool_use_id, "name": hook.tool_name[:200] or "tool", "args": hook.tool_input}
         self.emit("tool.started", self.turn, id=f"{hook.tool_use_id} started", subagent=self.speaker, **call)
-        running = Call(agent=hook.agent_id, signature=hook.call, is_parallel=hook.tool_name in _PARALLEL)
-        self.session.calls = dict([*self.session.calls.items(), (hook.tool_use_id, running)][-CALLS_REMEMBERED:])
+        self.session.calls = dict([*self.session.calls.items(), (hook.tool_use_id, hook.call)][-CALLS_REMEMBERED:])
         if hook.tool_name in _QUESTIONS:
             self.ask()
         elif hook.tool_name in _LAUNCHERS and isinstance(given := hook.tool_input, dict):
@@ -243,8 +241,9 @@ class _Translator:
         hook, calls = self.hook, self.session.calls
         if not self.turn:
             return
-        equal = [key for key, call in calls.items() if (call.agent, call.signature) == (hook.agent_id, hook.call)]
-        key = min(reversed(equal), key=lambda key: calls[key].is_asked, default="")
+        asked = hook.call  # a hook may have changed its arguments since it started
+        similar = [key for key in reversed(calls) if (calls[key].agent, calls[key].tool) == (asked.agent, asked.tool)]
+        key = min(similar, key=lambda key: (calls[key].arguments != asked.arguments, calls[key].is_asked), default="")
         if key:
             calls[key].is_asked = True
         self.session.asking[hook.agent_id] = self.turn
@@ -300,3 +299,4 @@ class _Translator:
             self.emit("turn.finished", self.session.turn, outcome=outcome, error=error)
             self.session.busy = False
             self.session.asking.pop("", None)
+            self.session.calls = {key: call for key, call in self.session.calls.items() if call.agent}
