@@ -136,7 +136,7 @@ class Steps:
                     yield waiting.pop((whose, key))
             if event.type == "waiting":
                 wait = Step(_WAITS[event.data["on"]], "pause", "warn", event.at, None, owner)
-                waiting[owner, event.data.get("call", "")] = wait
+                waiting[owner, event.data.get("call", "") if event.data["on"] == Reason.APPROVAL else ""] = wait
         for owner, call, on, since, heard in self._open_waits():
             if (earlier := waiting.pop((owner, call), None)) and earlier.start + timedelta(seconds=1) < since:
                 yield earlier
@@ -173,6 +173,8 @@ def _ends_wait(event: Stored, wait: Step, key: str, call: ToolCall | None) -> bo
         return bool(named == key)
     if call and _was_running(call, wait.start):
         return named == key if named else event.type in _END_EVERY_WAIT
+    if key:
+        return event.type in (*_END_EVERY_WAIT, "tool.started", "subagent.spawned") or named == key
     if event.type == "turn.started":
         return wait.label != _WAITS[Reason.RETRY]
     if event.type in _REPLY_TYPES:

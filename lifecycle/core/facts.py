@@ -67,7 +67,7 @@ class Actor:
     @property
     def waiting(self) -> Reason:
         """What it is waiting for."""
-        if self._waiting_calls():
+        if self.call_waits and self._waiting_calls():
             return Reason.APPROVAL
         return Reason.NONE if self.waiting_call else self._own_wait()
 
@@ -89,13 +89,6 @@ class Actor:
         return is_after(latest(self.worked_at, call_ended_at), self.waiting_at)
 
     def _waiting_calls(self) -> list[Approval]:
-        if not self.call_waits:
-            return []
-        worked_at = latest(self.worked_at, self.call_ended_at, self._stopped_at())
-        return still_open(self.call_waits, self.waits_ended_at, worked_at)
-
-    def _stopped_at(self) -> datetime | None:
-        """When it last answered or ended."""
         raise NotImplementedError
 
     def _own_wait(self) -> Reason:
@@ -130,8 +123,8 @@ class SubAgentFacts(Actor):
             return Doing.TOOL
         return Doing(self.waiting or Doing.THINKING)
 
-    def _stopped_at(self) -> datetime | None:
-        return self.ended_at
+    def _waiting_calls(self) -> list[Approval]:
+        return [] if self.ended_at else still_open(self.call_waits, self.waits_ended_at, self.worked_at)
 
     def _own_wait(self) -> Reason:
         if self.ended_at or self.has_worked_since_waiting:
@@ -297,8 +290,9 @@ class TurnRecord(Actor):
             return False
         return not is_after(latest(self.began_work_at, self.resumed_at), self.concluded_at)
 
-    def _stopped_at(self) -> datetime | None:
-        return latest(self.concluded_at, self.finish.at if self.finish else None)
+    def _waiting_calls(self) -> list[Approval]:
+        ended_at = latest(self.waits_ended_at, self.finish.at) if self.finish else self.waits_ended_at
+        return still_open(self.call_waits, ended_at, self.worked_at)
 
     def _own_wait(self) -> Reason:
         if not self.waiting_on or self.has_worked_since_waiting:

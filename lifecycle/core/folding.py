@@ -22,11 +22,11 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
     """
     record = facts.record
     at = event.at or max(now, record.last_at + INSTANT)  # an undated event follows all that came before it
+    if resumes_after_death(record, event):
+        _abandon_killed_work(facts, at)
     record.first_at, record.last_at = min(record.first_at, at), max(record.last_at, at)
     is_taken_up = record.started_at or record.work or record.replies or record.finish
     record.held = event.held if isinstance(event, events.MessageReceived) and not is_taken_up else ""
-    if resumes_after_death(record, event):
-        _abandon_killed_work(facts, at - INSTANT)
     speaker = MAIN
     match event:
         case events.ToolStarted():
@@ -145,9 +145,13 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
         _reopen(record, now)
 
 
-def _abandon_killed_work(facts: TurnFacts, at: datetime) -> None:
+def _abandon_killed_work(facts: TurnFacts, resumed_at: datetime) -> None:
     """A killed process never finishes its calls, or its waits for approval."""
-    for actor in (facts.record, *facts.subagents.values()):
+    record = facts.record
+    at = max(resumed_at - INSTANT, record.last_at + INSTANT)
+    if record.running_calls or record.approvals:  # it had more to do, so no reply so far was its last word
+        record.began_work_at = max(at, resumed_at + INSTANT)
+    for actor in (record, *facts.subagents.values()):
         if actor.approvals:
             _note_work(actor, at)
             _end_waits(actor, at)
@@ -172,7 +176,8 @@ def _finish(facts: TurnFacts, event: events.TurnFinished, at: datetime, now: dat
 def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) -> str:
     """Return whose wait it is."""
     owner = _owner_of_wait(facts, event)
-    actor, named = _actor(facts, owner, at, now), event.call if event.on == "approval" else ""
+    actor = _actor(facts, owner, at, now)
+    named = _call_to_approve(actor, event)
     if actor.waiting_at is None or (at, event.on) > (actor.waiting_at, actor.waiting_on):
         actor.waiting_at, actor.waiting_on = at, event.on
         actor.waiting_call, actor.waiting_until = named, event.expires_at
@@ -180,6 +185,14 @@ def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) 
         actor.call_waits = approvals.ask(actor.call_waits, named, at, event.expires_at)
         _update_call_wait(facts, owner, named)
     return owner
+
+
+def _call_to_approve(actor: Actor, event: events.Waiting) -> str:
+    if event.on != "approval":
+        return ""
+    if not event.call and actor.running_calls == 1 and len(known := actor.approvals) == 1:
+        return known[0].call  # the same wait, reported again
+    return event.call
 
 
 def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> str:

@@ -56,7 +56,8 @@ def _store_waits(ledger: Ledger, turn: Turn, waiting_since: datetime) -> None:
     actors: dict[str, Actor] = {**facts.subagents, MAIN: turn.record}
     unstored = {key: actor.approvals for key, actor in actors.items()}
     for wait in _waits(turn).filter(subagent__in=actors):
-        same = next((approval for approval in unstored[wait.subagent] if _continues(approval, wait)), None)
+        candidates = [approval for approval in unstored[wait.subagent] if _continues(approval, wait)]
+        same = min(candidates, key=lambda approval: approval.call != wait.call, default=None)
         if same and wait.heard_at >= waiting_since:
             unstored[wait.subagent].remove(same)
         else:
@@ -73,8 +74,8 @@ def _store_waits(ledger: Ledger, turn: Turn, waiting_since: datetime) -> None:
 
 
 def _continues(approval: Approval, wait: ApprovalWait) -> bool:
-    """Whether the stored wait is this one, which the agent may have reported again."""
-    return approval.call == wait.call and not is_after(approval.settled_at, wait.asked_at)
+    """Whether the stored wait is this one, which the agent may have reported again, now with its call."""
+    return wait.call in ("", approval.call) and not is_after(approval.settled_at, wait.asked_at)
 
 
 def _suspend(ledger: Ledger, turn: Turn) -> None:

@@ -162,6 +162,31 @@ def test_a_new_process_can_take_up_a_killed_call_or_its_approval(world, again, s
     assert world.state(turn) == state
 
 
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize(
+    "unfinished", [{"type_": "tool.started", "name": "exec"}, {"type_": "waiting", "on": "approval"}]
+)
+def test_a_reply_from_before_a_restart_is_no_answer_if_there_was_more_to_do(world, unfinished, is_late):
+    world.send({**BEAT, "every": 600})
+    turn, earlier = world.ask(), world.clock.now().isoformat()
+    turn.send(**unfinished, call="a")
+    turn.send("reply", text="May I drop the table?")
+    world.send({**BEAT, "every": 600, "boot": "two"})
+    turn.send("turn.alive", at=earlier if is_late else None)
+    world.wait(130)
+    assert (world.state(turn), turn.reactions()) == (("timeout", "stalled"), ["⚠️"])
+
+
+def test_a_wait_that_is_reported_again_with_its_call_keeps_its_incident(world):
+    turn = world.ask(approval_seconds=5)
+    turn.send("tool.started", call="a", name="exec")
+    for call in ("", "a", ""):
+        turn.send("waiting", on="approval", call=call)
+        world.wait(6)
+    turn.send("wait.ended", call="a")
+    assert (story(), world.state(turn)) == ([("turn.approval", "recovered")], "processing")
+
+
 def test_a_reply_that_asks_for_approval_is_no_answer_when_the_agent_goes_down(world):
     turn = world.ask(approval_seconds=5)
     turn.send("reply", text="May I drop the table?")
@@ -426,11 +451,10 @@ def test_a_failure_that_is_reported_after_we_gave_up_on_a_run_is_news(world):
     ("act", "expected"),
     [
         (incidents.mark_handled, [("job.failed", "handled"), ("job.missed", "recovered")]),
-        (incidents.acknowledge, [("job.failed", "superseded"), ("job.missed", "recovered")]),
-        (lambda *_: None, [("job.failed", "superseded"), ("job.missed", "superseded"), ("job.failed", "")]),
+        (incidents.acknowledge, [("job.failed", "superseded"), ("job.missed", "superseded"), ("job.failed", "")]),
     ],
 )
-def test_a_withdrawn_miss_brings_back_the_failure_before_it_only_if_nobody_saw_to_that(world, act, expected):
+def test_a_withdrawn_miss_brings_back_the_failure_before_it_unless_that_was_handled(world, act, expected):
     world.send(JOB)
     due = world.clock.now() + timedelta(seconds=600)
     run_job(world, ok=False)
@@ -440,7 +464,7 @@ def test_a_withdrawn_miss_brings_back_the_failure_before_it_only_if_nobody_saw_t
     assert story() == expected
 
 
-def test_a_skipped_run_is_no_recovery_from_a_failure_but_ends_a_miss(world):
+def test_a_skipped_run_is_no_recovery_from_a_failure(world):
     world.send(JOB)
     run_job(world, ok=False), run_job(world, ok=True, skipped=True)
     assert story() == [("job.failed", "")]
@@ -448,7 +472,34 @@ def test_a_skipped_run_is_no_recovery_from_a_failure_but_ends_a_miss(world):
     assert Activity.objects.latest("pk").headline == "Backup skipped its run"
     world.wait(700)
     run_job(world, ok=True, skipped=True)
-    assert story() == [("job.failed", "superseded"), ("job.missed", "recovered")]
+    assert story() == [("job.failed", "superseded"), ("job.missed", "recovered"), ("job.failed", "")]
+    Job.objects.get().runs.exclude(state="skipped").delete()  # as retention does
+    run_job(world, ok=True, skipped=True)
+    assert story()[-1] == ("job.failed", "")
+
+
+def test_a_skipped_run_ends_a_series_of_misses(world):
+    world.send(JOB)
+    world.wait(700)
+    run_job(world, ok=True, skipped=True)
+    world.wait(700)
+    assert story() == [("job.missed", "recovered"), ("job.missed", "")]
+    assert Incident.objects.latest("pk").occurrences == 1
+
+
+def test_each_of_two_overlapping_runs_can_open_an_incident(world):
+    world.send(*[{"type": "job.started", "job": "backup"}] * 2)
+    for _ in range(2):
+        incidents.mark_handled(Incident.objects.all(), world.clock.now())
+        world.send({"type": "job.finished", "job": "backup", "ok": False})
+    assert story() == [("job.failed", "handled"), ("job.failed", "")]
+
+
+def test_a_run_that_was_going_during_an_upgrade_opens_an_incident_if_it_never_ends(world):
+    world.send({"type": "job.started", "job": "backup"})
+    Job.objects.get().runs.update(has_incident=True)  # as the migration leaves it
+    world.wait(2 * 3600)
+    assert story() == [("job.failed", "")]
 
 
 @pytest.mark.parametrize("second_is_ok", [True, False])
