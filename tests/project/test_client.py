@@ -252,6 +252,7 @@ def test_it_can_send_every_field_of_a_turns_events():
         with turn.subagent("Audit") as parent, parent.subagent("Read") as child:
             with child.tool("exec", args={"command": "ls"}) as call:
                 child.waiting("approval", call=call, expires_at=datetime.now(UTC))
+                child.end_wait(call=call)
                 call.deny()
             child.thought(), child.alive(), child.waiting("compaction"), child.end_wait()
             child.usage("m", 3, 1, provider="p", cache_read_tokens=1, cache_write_tokens=1, cost=1)
