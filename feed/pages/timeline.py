@@ -131,7 +131,9 @@ class Steps:
         for event in self._events:
             owner = self._owner_of(event)
             for (whose, key), wait in list(waiting.items()):
-                if whose == owner and _ends_wait(event, wait, key, self._calls.get(key)):
+                if (whose == owner or key == event.data.get("call")) and _ends_wait(
+                    event, wait, key, self._calls.get(key)
+                ):
                     wait.end = event.at
                     yield waiting.pop((whose, key))
             if event.type == "waiting":
@@ -160,7 +162,7 @@ class Steps:
                 yield owner, "", actor.waiting, actor.waiting_at, actor.heard
 
     def _owner_of(self, event: Stored) -> str:
-        if call := self._calls.get(event.data.get("call", "")):
+        if event.type != "waiting" and (call := self._calls.get(event.data.get("call", ""))):
             return call.subagent
         owner: str = event.data.get("parent" if event.type == "subagent.spawned" else "subagent", MAIN)
         return owner
@@ -169,6 +171,8 @@ class Steps:
 def _ends_wait(event: Stored, wait: Step, key: str, call: ToolCall | None) -> bool:
     """Whether an event by the agent that is waiting ends its wait, as in `Actor.waiting`. `key` is its call's."""
     named = event.data.get("call")
+    if event.type == "waiting" and event.data["on"] != Reason.APPROVAL:
+        return True
     if key and named and event.type in ("waiting", "wait.ended"):
         return bool(named == key)
     if call and _was_running(call, wait.start):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from lifecycle.core import approvals, events
+from lifecycle.core import events, waits
 from lifecycle.core.facts import UNANNOUNCED, Actor, CallFacts, Finish, SubAgentFacts, TurnFacts, TurnRecord
 from lifecycle.core.moments import INSTANT, earliest, is_after, latest
 from lifecycle.core.states import Reason, SubAgentState, ToolCallState
@@ -35,17 +35,18 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
             speaker = _finish_call(facts, event, at, now)
         case events.Thought():
             record.thoughts += 1
-            _begin_work(record, _actor(facts, event.subagent, at, now), at)
-            _end_waits(_actor(facts, event.subagent, at, now), at)
+            thinker = _actor(facts, event.subagent, at, now)
+            _begin_work(record, thinker, at)
+            waits.end_approvals(thinker, at)
             speaker = event.subagent
         case events.TurnAlive():
             speaker = event.subagent
         case events.Waiting():
-            if not record.has_subagent_rows:  # otherwise the facts at hand may not show every wait
-                time_approval(facts, now)  # the previous wait may have ended in this same batch
-            speaker = _wait(facts, event, at, now)
+            _wait(facts, event, at, now)
+            speaker = event.subagent
         case events.WaitEnded():
-            speaker = _end_wait(facts, event, at, now)
+            _end_wait(facts, event, at, now)
+            speaker = event.subagent
         case events.MessageReceived():
             if not _ask(record, at, now):
                 return
@@ -133,7 +134,7 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
     record, had_ended = facts.record, facts.record.ending is not None
     if event.at or record.started_at:  # a first, undated start that follows the finish is merely late
         record.restarted_at = latest(record.restarted_at, at)
-        _end_waits(record, at)
+        waits.end_approvals(record, at)
     record.started_at = latest(record.started_at, at)
     if not event.reports_thinking:
         record.reports_thinking = False
@@ -153,8 +154,7 @@ def _abandon_killed_work(facts: TurnFacts, resumed_at: datetime) -> None:
         record.began_work_at = max(at, resumed_at + INSTANT)
     for actor in (record, *facts.subagents.values()):
         if actor.approvals:
-            _note_work(actor, at)
-            _end_waits(actor, at)
+            waits.end(actor, "", at)
     for call in facts.calls.values():
         _abandon(facts, call, at)
 
@@ -173,70 +173,34 @@ def _finish(facts: TurnFacts, event: events.TurnFinished, at: datetime, now: dat
     _abandon_calls_of(facts, MAIN, at)
 
 
-def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) -> str:
-    """Return whose wait it is."""
-    owner = _owner_of_wait(facts, event)
-    actor = _actor(facts, owner, at, now)
-    named = _call_to_approve(actor, event)
-    if actor.waiting_at is None or (at, event.on) > (actor.waiting_at, actor.waiting_on):
-        actor.waiting_at, actor.waiting_on = at, event.on
-        actor.waiting_call, actor.waiting_until = named, event.expires_at
-    if named:
-        actor.call_waits = approvals.ask(actor.call_waits, named, at, event.expires_at)
-        _update_call_wait(facts, owner, named)
-    return owner
+def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) -> None:
+    if not facts.record.has_subagent_rows:  # otherwise the facts at hand may not show every wait
+        time_approval(facts, now)  # the previous wait may have ended in this same batch
+    waits.begin(_actor(facts, event.subagent, at, now), event, at)
+    if call := facts.calls.get(event.call):
+        _update_waits(facts, call)
 
 
-def _call_to_approve(actor: Actor, event: events.Waiting) -> str:
-    if event.on != "approval":
-        return ""
-    if not event.call and actor.running_calls == 1 and len(known := actor.approvals) == 1:
-        return known[0].call  # the same wait, reported again
-    return event.call
+def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> None:
+    owner, call = event.subagent, facts.calls.get(event.call)
+    if call and call.subagent and not owner and call.key not in facts.record.call_waits:
+        owner = call.subagent  # as with the end of a call, naming the call is enough
+    waits.end(_actor(facts, owner, at, now), event.call, at)
+    if call:
+        _update_waits(facts, call)
 
 
-def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> str:
-    """Return whose wait it was."""
-    owner = _owner_of_wait(facts, event)
-    actor = _actor(facts, owner, at, now)
-    if not approvals.was_asked(actor.call_waits, event.call):
-        _note_work(actor, at)
-    if event.call:
-        actor.call_waits = approvals.settle(actor.call_waits, event.call, at)
-        _update_call_wait(facts, owner, event.call)
-    else:
-        _end_waits(actor, at)
-    return owner
-
-
-def _owner_of_wait(facts: TurnFacts, event: events.Waiting | events.WaitEnded) -> str:
-    call = facts.calls.get(event.call)
-    return event.subagent or (call.subagent if call else MAIN)
-
-
-def _end_waits(actor: Actor, at: datetime) -> None:
-    actor.waits_ended_at = latest(actor.waits_ended_at, at)
-
-
-def _update_call_wait(facts: TurnFacts, owner: str, key: str) -> None:
-    """Bring a call's wait, if it has one, into line with what is known of the call."""
-    actor, call = facts.subagents[owner] if owner else facts.record, facts.calls.get(key)
-    if key not in actor.call_waits or call is None or call.subagent != owner:
-        return
-    if call.ended_at:
-        actor.call_waits = approvals.end(actor.call_waits, key, call.ended_at)
-    elif call.started_at:
-        actor.call_waits = approvals.start(actor.call_waits, key, call.started_at)
-
-
-def _note_work(actor: Actor, at: datetime) -> None:
-    actor.worked_at = latest(actor.worked_at, at)
+def _update_waits(facts: TurnFacts, call: CallFacts) -> None:
+    """A wait that names no sub-agent is the main agent's, whoever made its call."""
+    waits.follow_call(facts.record, call)
+    if subagent := facts.subagents.get(call.subagent):
+        waits.follow_call(subagent, call)
 
 
 def _begin_work(record: TurnRecord, actor: Actor, at: datetime) -> None:
     record.work += 1
     record.began_work_at = latest(record.began_work_at, at)
-    _note_work(actor, at)
+    actor.worked_at = latest(actor.worked_at, at)
 
 
 def _start_call(facts: TurnFacts, event: events.ToolStarted, at: datetime, now: datetime, line: str) -> str:
@@ -258,7 +222,7 @@ def _start_call(facts: TurnFacts, event: events.ToolStarted, at: datetime, now: 
         owner.call_ended_at = latest(owner.call_ended_at, call.ended_at)
     if stopped_at := _stopped_at(facts, call.subagent):
         _abandon(facts, call, stopped_at)
-    _update_call_wait(facts, call.subagent, call.key)
+    _update_waits(facts, call)
     return call.subagent
 
 
@@ -272,7 +236,7 @@ def _finish_call(facts: TurnFacts, event: events.ToolFinished, at: datetime, now
     if not event.ok and call.state in (ToolCallState.RUNNING, ToolCallState.ABANDONED):
         record.failures += 1
     call.state, call.ended_at = _state_after(event), at
-    _update_call_wait(facts, call.subagent, call.key)
+    _update_waits(facts, call)
     record.work += 1
     if call.name is not None or not record.has_subagent_rows:
         owner.call_ended_at = latest(owner.call_ended_at, at)
@@ -310,7 +274,7 @@ def _abandon(facts: TurnFacts, call: CallFacts, at: datetime) -> None:
     if call.is_running and not is_after(call.started_at, at):
         call.state, call.ended_at = ToolCallState.ABANDONED, at
         _actor(facts, call.subagent, at, at).running_calls -= 1
-        _update_call_wait(facts, call.subagent, call.key)
+        _update_waits(facts, call)
 
 
 def _spawn(facts: TurnFacts, event: events.SubAgentSpawned, at: datetime, now: datetime) -> None:

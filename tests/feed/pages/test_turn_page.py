@@ -70,6 +70,18 @@ def test_parallel_approvals_each_have_a_bar_that_only_their_own_call_ends(world)
     assert [(each.end - each.start).seconds for each in steps(world, turn) if "Waiting" in each.label] == [30, 10]
 
 
+def test_a_wait_for_a_subagents_call_that_names_no_subagent_has_one_bar(world):
+    turn = world.ask()
+    turn.send("subagent.spawned", subagent="s", task="Count")
+    turn.send("tool.started", call="a", name="exec", subagent="s")
+    turn.send("waiting", on="approval", call="a")
+    world.wait(10)
+    assert step(world, turn, "Waiting").running_since
+    turn.send("wait.ended", call="a")
+    wait = step(world, turn, "Waiting")
+    assert (wait.end - wait.start).seconds == 10
+
+
 def test_each_step_is_under_its_own_subagent(world):
     turn = world.ask()
     for name, parent in (("a", ""), ("b", ""), ("c", "a"), ("loop", "loop")):
