@@ -26,12 +26,14 @@ NO_DRAFTS = (
     "typing, and sends its own answers."
 )
 RELOAD = "A running gateway reloads its plugins and restarts its channels, which would cut a running turn short."
+THEN_IDLE = f"Before it saves, it allows up to {reloading.IDLE_SECONDS} more seconds for the gateway to be idle."
 CONNECT_WAITS = (
-    f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for it to be idle, and otherwise changes nothing."
+    f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for its turns to end, and otherwise changes "
+    f"nothing. {THEN_IDLE}"
 )
 DISCONNECT_WAITS = (
-    f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for it to be idle, and then goes ahead. Answer "
-    "any pending approval first, because OpenClaw may not take the answer afterwards."
+    f"{RELOAD} This waits up to {reloading.RUNS_END_SECONDS} seconds for its turns to end, and goes ahead even if they "
+    f"have not. {THEN_IDLE} Answer any pending approval first, because OpenClaw may not take the answer afterwards."
 )
 RESTART = "Run `openclaw gateway restart`, so that the gateway loads this version of the bridge."
 BY_HAND = """\
