@@ -8,6 +8,7 @@ from typing import Any
 
 from lifecycle import db, signals, sql
 from lifecycle.core.facts import TurnRecord
+from lifecycle.core.moments import INSTANT
 from lifecycle.core.receipt import without_receipt
 from lifecycle.core.settings import Settings
 from lifecycle.core.states import OPEN, ActivityKind
@@ -50,7 +51,7 @@ class Ledger:
 
     def tick(self) -> datetime:
         """Move on by a microsecond, so that undated events keep the order of their batch."""
-        self.now += timedelta(microseconds=1)
+        self.now += INSTANT
         return self.now
 
     def settings(self, row: InChat) -> Settings:
