@@ -15,31 +15,18 @@ _KINDS: dict[str, IncidentKind] = {JobState.FAILED: IncidentKind.JOB_FAILED, Job
 def review(ledger: Ledger, job: Job) -> None:
     """Open and resolve the job's incidents. Once one has been handled, only a later run opens another."""
     known = set(incidents.unresolved(subject=_subject(job), kind__in=_KINDS.values()).values_list("kind", flat=True))
-    latest = judged_runs(job).first()
-    bad = _bad_runs(job) if latest and latest.state != JobState.OK else []
-    went_wrong = any(not run.has_incident and _end_of(run) >= _end_of(bad[0]) for run in bad)
-    # A miss supersedes the failure before it, which comes back if the miss is withdrawn or a run is skipped.
-    is_uncovered = bool(bad) and bad[0].state == JobState.FAILED and _failure_was_superseded(job)
-    if went_wrong:
-        job.runs.filter(pk__in=[run.pk for run in bad if not run.has_incident]).update(has_incident=True)
-    elif not (known or is_uncovered):
-        return
-    if job.removed or (not job.enabled and not went_wrong):
+    bad = _bad_runs(job)
+    is_news = _take_news(job, bad)
+    if job.removed or not (job.enabled or is_news):
         incidents.resolve(ledger, Resolution.HANDLED, subject=_subject(job), kind__in=known)
         return
-    if latest is None and IncidentKind.JOB_FAILED in known:
-        return  # retention has deleted the failed run, and every run since was skipped
-    kind = _KINDS[bad[0].state] if bad else None
-    if kind == IncidentKind.JOB_MISSED and job.runs.first() != bad[0]:
-        kind = None  # it has started after all
-    if not (went_wrong or is_uncovered or kind in known):
-        kind = None  # a person has handled it
+    kind = _trouble(job, bad, known, is_news=is_news)
     if over := known - {kind}:
         resolution = Resolution.SUPERSEDED if kind else Resolution.RECOVERED
         incidents.resolve(ledger, resolution, subject=_subject(job), kind__in=over)
-    if kind and (went_wrong or kind not in known):
+    if kind and (is_news or kind not in known):
         _open(ledger, job, kind, bad)
-    elif kind:  # a late report can change the count
+    elif kind and bad:  # a late report can change the count
         miscounted = incidents.unresolved(subject=_subject(job), kind=kind).exclude(occurrences=len(bad))
         incidents.amend(ledger, miscounted, occurrences=len(bad))
 
@@ -55,9 +42,38 @@ def message_lost(ledger: Ledger, job: Job, run: JobRun, previous: JobRun | None)
 
 def _bad_runs(job: Job) -> list[JobRun]:
     """The failures since the last success, and the misses since that or the last skipped run. The newest first."""
+    latest = judged_runs(job).first()
+    if latest is None or latest.state == JobState.OK:
+        return []
     bad = list(takewhile(lambda run: run.state != JobState.OK, judged_runs(job)[:MOST_FAILURES_COUNTED]))
     skipped = job.runs.filter(state=JobState.SKIPPED, at__gte=bad[-1].at).first()
     return [run for run in bad if run.state == JobState.FAILED or skipped is None or run.at > skipped.at]
+
+
+def _take_news(job: Job, bad: list[JobRun]) -> bool:
+    """Whether a run has just gone wrong. The late report of one that ended before the latest is no news."""
+    unseen = [run for run in bad if not run.has_incident]
+    if not any(_end_of(run) >= _end_of(bad[0]) for run in unseen):
+        return False
+    job.runs.filter(pk__in=[run.pk for run in unseen]).update(has_incident=True)
+    return True
+
+
+def _trouble(job: Job, bad: list[JobRun], known: set[str], *, is_news: bool) -> IncidentKind | None:
+    """The kind of incident that the job should have now."""
+    if not bad:
+        # Retention can delete a failed run that only skipped ones have followed, which is no recovery.
+        is_unproven = IncidentKind.JOB_FAILED in known and not judged_runs(job).exists()
+        return IncidentKind.JOB_FAILED if is_unproven else None
+    kind = _KINDS[bad[0].state]
+    if kind == IncidentKind.JOB_MISSED and job.runs.first() != bad[0]:
+        return None  # it has started after all
+    if is_news or kind in known:
+        return kind
+    # A miss supersedes the failure before it, which comes back if the miss is withdrawn or a run is skipped.
+    if kind == IncidentKind.JOB_FAILED and _failure_was_superseded(job):
+        return kind
+    return None  # a person has handled it
 
 
 def _end_of(run: JobRun) -> datetime:

@@ -32,6 +32,7 @@ CATCH_UP = timedelta(seconds=15)
 AFTER_RESTART = timedelta(seconds=5)
 # Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
+_KILLED = "Its agent restarted before it reported its end."
 _FIELDS_OF_END = ("state", "summary", "finished_at", "delivery", "delivery_error", "has_incident")
 
 
@@ -66,7 +67,7 @@ def interrupt(ledger: Ledger, booted_by: datetime | None) -> None:
     deadline = ledger.now + AFTER_RESTART
     for job in Job.objects.filter(source=ledger.source, runs__deadline__gt=deadline).distinct():
         killed = _open_runs(job).filter(at__lte=booted_by) if booted_by else _open_runs(job)
-        killed.update(deadline=deadline, summary="Its agent restarted before it reported its end.")
+        killed.update(deadline=deadline, summary=_KILLED)
         _save(job, ledger.now)
 
 
@@ -129,7 +130,7 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
 
 
 def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -> None:
-    run = _run_ending(job, at)
+    run = _run_ending(job, at, ok=event.ok)
     run.state, run.summary = _state_after(event), event.summary
     run.finished_at, run.deadline, run.has_incident = at, None, False
     run.delivery = "unknown" if event.delivery == "delivered" and not event.message else event.delivery
@@ -172,9 +173,10 @@ def _announce_end(ledger: Ledger, job: Job, run: JobRun) -> None:
         job_incidents.message_lost(ledger, job, run, previous)
 
 
-def _run_ending(job: Job, end: datetime) -> JobRun:
+def _run_ending(job: Job, end: datetime, *, ok: bool) -> JobRun:
     """The run that an end belongs to: the last to start, even if we gave up on it, or else one that it overlapped."""
-    latest = _reported_runs(job).filter(at__lte=end).first()
+    earlier = _reported_runs(job).filter(at__lte=end)
+    latest = earlier.first()
     if latest and latest.finished_at is None:
         return latest
     if overlapped := _open_runs(job).filter(at__lte=end).first():
@@ -183,6 +185,11 @@ def _run_ending(job: Job, end: datetime) -> JobRun:
         # The next run's end came first and went to this run's start. It becomes a run of its own.
         job.runs.create(at=latest.finished_at, **{field: getattr(latest, field) for field in _FIELDS_OF_END})
         return latest
+    # This could be the end of a slow run that we gave up on, or of a new one whose start was lost. We take a success
+    # for the first and a failure for the second, so that neither hides a failure.
+    previous = earlier[1:2].first()
+    if ok and previous and previous.finished_at is None and previous.summary != _KILLED:
+        return previous
     return JobRun(job=job, at=end)
 
 
@@ -193,7 +200,7 @@ def _run_limit(job: Job) -> timedelta:
 
 
 def _give_up(ledger: Ledger, job: Job, run: JobRun) -> None:
-    run.state, run.deadline, run.has_incident = JobState.FAILED, None, False
+    run.state, run.deadline = JobState.FAILED, None
     run.summary = run.summary or f"It had not reported its end after {duration(ledger.now - run.at)}."
     run.save()
     if not job.removed:

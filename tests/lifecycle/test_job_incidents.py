@@ -1,11 +1,13 @@
 from datetime import timedelta
+from importlib import import_module
 from itertools import permutations
 
 import pytest
+from django.apps import apps
 
 from lifecycle.ledger import incidents
 from lifecycle.models import Activity, Incident, Job
-from tests.lifecycle.incident_stories import JOB, run_job, story
+from tests.lifecycle.incident_stories import BEAT, JOB, run_job, story
 
 
 def test_a_jobs_failures_in_a_row_are_one_incident(world):
@@ -88,11 +90,27 @@ def test_each_of_two_overlapping_runs_can_open_an_incident(world):
     assert story() == [("job.failed", "handled"), ("job.failed", "")]
 
 
-def test_a_run_that_was_going_during_an_upgrade_opens_an_incident_if_it_never_ends(world):
+def test_an_upgrade_keeps_a_handled_failure_handled_and_still_reports_the_run_that_was_going(world):
+    run_job(world, ok=False)
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
     world.send({"type": "job.started", "job": "backup"})
-    Job.objects.get().runs.update(has_incident=True)  # as the migration leaves it
+    Job.objects.get().runs.update(has_incident=False)
+    import_module("lifecycle.migrations.0024_skipped_runs").mark_known_runs(apps, None)
+    world.send({**JOB, "every": 86400})
+    assert story() == [("job.failed", "handled")]
     world.wait(2 * 3600)
-    assert story() == [("job.failed", "")]
+    assert story() == [("job.failed", "handled"), ("job.failed", "")]
+
+
+@pytest.mark.parametrize(("was_killed", "states"), [(False, ["failed", "ok"]), (True, ["ok", "failed", "failed"])])
+def test_the_late_success_of_a_slow_run_is_no_recovery_from_a_later_failure(world, was_killed, states):
+    world.send({**BEAT, "every": 86400}, {"type": "job.started", "job": "backup"})
+    world.send({**BEAT, "every": 86400, "boot": "two" if was_killed else "one"})
+    world.wait(2 * 3600)
+    run_job(world, ok=False)
+    world.send({"type": "job.finished", "job": "backup", "ok": True})
+    assert [run.state for run in Job.objects.get().runs.all()] == states
+    assert story() == [("job.failed", "recovered" if was_killed else "")]
 
 
 @pytest.mark.parametrize("second_is_ok", [True, False])
