@@ -113,6 +113,22 @@ def test_only_the_call_that_was_asked_about_ends_an_approval(world, agent, ended
     assert states() == [state]
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("two_prompts", [*["processing"] * 5, *["waiting"] * 7, "processing", "responded"]),
+        # No hook reports the refusal, so the wait lasts until Claude starts a tool other than a read.
+        ("refused", [*["processing"] * 2, *["waiting"] * 4, *["processing"] * 2, "responded"]),
+    ],
+)
+def test_the_state_after_each_hook_of_recorded_prompts(world, name, expected):
+    seen = []
+    for each in recorded(name):
+        play(world, [each])
+        seen += states()
+    assert seen == expected
+
+
 def fetch(event, url):
     identity = {} if event == "PermissionRequest" else {"tool_use_id": url}
     return hook(event, tool_name="WebFetch", tool_input={"url": url}, **identity)
