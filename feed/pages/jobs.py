@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.core.paginator import Paginator
-from django.db.models import Case, QuerySet, When
+from django.db.models import Case, Q, QuerySet, When
 from django.db.models.functions import Lower
 from django.urls import reverse
 
@@ -12,7 +12,8 @@ from feed.access import Viewer
 from feed.pages import marks, rows
 from feed.pages.page import Context, Visit
 from lifecycle.core.states import JobState
-from lifecycle.models import Job, JobRun
+from lifecycle.models import Incident, Job, JobRun
+from lifecycle.models.incidents import UNRESOLVED
 from lifecycle.models.jobs import latest_runs, with_state
 
 JOBS_SHOWN = 30
@@ -40,8 +41,10 @@ def load(visit: Visit) -> Context:
 
 
 def in_trouble(viewer: Viewer) -> QuerySet[Job]:
-    """The jobs whose latest run failed or was missed, unless they are paused."""
-    return with_state(viewer.jobs()).filter(enabled=True, state__in=(JobState.FAILED, JobState.MISSED))
+    """The jobs that have an unresolved incident, and those not paused whose latest run failed or was missed."""
+    went_wrong = Q(enabled=True, state__in=(JobState.FAILED, JobState.MISSED))
+    has_incident = Q(pk__in=Incident.objects.filter(UNRESOLVED, job__isnull=False).values("job"))
+    return with_state(viewer.jobs()).filter(went_wrong | has_incident)
 
 
 def link(job_id: int) -> str:

@@ -22,6 +22,13 @@ def test_jobs_in_trouble_come_first_whichever_page_their_name_is_on(world, boss)
     assert names(boss.get("/jobs", {"page": "x", "job": "y"})) == pages[0]
 
 
+def test_a_job_whose_failure_is_unresolved_stays_first_after_a_skipped_run(world, boss):
+    schedule_many(world)
+    for result in ({"ok": False}, {"ok": True, "skipped": True}):
+        world.send({"type": "job.finished", "job": 69, **result})
+    assert names(boss.get("/jobs"))[0] == "Job 69"
+
+
 def test_every_link_from_now_opens_its_job(world, boss):
     schedule_many(world)
     world.send(*({"type": "job.finished", "job": n, "ok": n != 1} for n in (1, 35, 69)))
