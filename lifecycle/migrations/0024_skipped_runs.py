@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def mark_known_runs(apps, schema_editor):
+def mark_known_runs(apps: Any, schema_editor: Any) -> None:
     """The runs that have gone wrong by now have had their incidents."""
     apps.get_model("lifecycle", "JobRun").objects.filter(state__in=("failed", "missed")).update(has_incident=True)
 
