@@ -3,6 +3,8 @@
 from datetime import datetime
 from itertools import takewhile
 
+from django.db.models import Q
+
 from lifecycle.core.states import IncidentKind, JobState, Resolution
 from lifecycle.ledger import incidents
 from lifecycle.ledger.ledger import Ledger
@@ -95,7 +97,9 @@ def _open(ledger: Ledger, job: Job, kind: IncidentKind, bad: list[JobRun]) -> No
 
 
 def _failure_was_superseded(job: Job) -> bool:
-    last = Incident.objects.filter(job=job, kind=IncidentKind.JOB_FAILED).order_by("pk").last()
+    """Whether a miss took the place of the job's last failure, and nobody has handled a miss since."""
+    relevant = Q(kind=IncidentKind.JOB_FAILED) | Q(kind=IncidentKind.JOB_MISSED, resolution=Resolution.HANDLED)
+    last = Incident.objects.filter(relevant, job=job).order_by("pk").last()
     return last is not None and last.resolution == Resolution.SUPERSEDED
 
 

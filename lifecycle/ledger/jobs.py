@@ -33,7 +33,7 @@ AFTER_RESTART = timedelta(seconds=5)
 # Without a time of its own, a start that arrives this soon after an end belongs to that end.
 _LATE_START_REPORT = timedelta(seconds=2)
 _KILLED = "Its agent restarted before it reported its end."
-_FIELDS_OF_END = ("state", "summary", "finished_at", "delivery", "delivery_error", "has_incident")
+_FIELDS_OF_END = ("state", "summary", "finished_at", "deadline", "delivery", "delivery_error", "has_incident")
 
 
 def record(ledger: Ledger, event: events.JobEvent) -> None:
@@ -109,6 +109,10 @@ def _define(ledger: Ledger, job: Job, event: events.JobEvent, at: datetime) -> N
 
 
 def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
+    if spanning := _reported_runs(job).filter(started_at__lt=at, finished_at__gte=at + slack).first():
+        # This run's end came first and went to an earlier start. Swap the starts, and leave the earlier one running.
+        at, spanning.at, spanning.started_at = spanning.at, at, at
+        spanning.save()
     following = _reported_runs(job).filter(Q(at__gte=at) | Q(at__gte=at - slack, started_at=None)).last()
     if following and following.started_at is None:  # its end arrived first
         following.at = following.started_at = min(at, following.at)
@@ -116,10 +120,6 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
         run_steps.adopt(job, following)
         _withdraw_misses(job, following)
         return
-    if spanning := _reported_runs(job).filter(started_at__lt=at, finished_at__gte=at + slack).first():
-        # This run's end came first and went to an earlier start. Swap the starts, and leave the earlier one running.
-        at, spanning.at, spanning.started_at = spanning.at, at, at
-        spanning.save()
     deadline = ledger.now + _run_limit(job)
     run = job.runs.create(state=JobState.RUNNING, at=at, started_at=at, start_heard=ledger.now, deadline=deadline)
     run_steps.adopt(job, run)
@@ -130,8 +130,9 @@ def _start(ledger: Ledger, job: Job, at: datetime, slack: timedelta) -> None:
 
 
 def _finish(ledger: Ledger, job: Job, event: events.JobFinished, at: datetime) -> None:
-    run = _run_ending(job, at, ok=event.ok)
-    run.state, run.summary = _state_after(event), event.summary
+    state = _state_after(event)
+    run = _run_ending(job, at, state)
+    run.state, run.summary = state, event.summary
     run.finished_at, run.deadline, run.has_incident = at, None, False
     run.delivery = "unknown" if event.delivery == "delivered" and not event.message else event.delivery
     run.delivery_error = event.delivery_error
@@ -173,24 +174,33 @@ def _announce_end(ledger: Ledger, job: Job, run: JobRun) -> None:
         job_incidents.message_lost(ledger, job, run, previous)
 
 
-def _run_ending(job: Job, end: datetime, *, ok: bool) -> JobRun:
+def _run_ending(job: Job, end: datetime, state: JobState) -> JobRun:
     """The run that an end belongs to: the last to start, even if we gave up on it, or else one that it overlapped."""
     earlier = _reported_runs(job).filter(at__lte=end)
     latest = earlier.first()
+    if latest and latest.state == JobState.FAILED and state == JobState.SKIPPED:
+        return JobRun(job=job, at=end)  # a skip takes no time, so it is not the end of a run that we gave up on
     if latest and latest.finished_at is None:
         return latest
     if overlapped := _open_runs(job).filter(at__lte=end).first():
         return overlapped
     if latest and latest.finished_at and latest.finished_at > end:
-        # The next run's end came first and went to this run's start. It becomes a run of its own.
-        job.runs.create(at=latest.finished_at, **{field: getattr(latest, field) for field in _FIELDS_OF_END})
+        _pass_end_on(job, latest, latest.finished_at)
         return latest
     # This could be the end of a slow run that we gave up on, or of a new one whose start was lost. We take a success
     # for the first and a failure for the second, so that neither hides a failure.
     previous = earlier[1:2].first()
-    if ok and previous and previous.finished_at is None and previous.summary != _KILLED:
+    if state == JobState.OK and previous and previous.finished_at is None and previous.summary != _KILLED:
         return previous
     return JobRun(job=job, at=end)
+
+
+def _pass_end_on(job: Job, run: JobRun, end: datetime) -> None:
+    """A later run's end came first and went to this run. Give it to the run that started next, or to a new one."""
+    later = _open_runs(job).filter(at__gt=run.at, at__lte=end).first() or JobRun(job=job, at=end)
+    for field in _FIELDS_OF_END:
+        setattr(later, field, getattr(run, field))
+    later.save()
 
 
 def _run_limit(job: Job) -> timedelta:

@@ -1,6 +1,7 @@
 from datetime import timedelta
 from importlib import import_module
 from itertools import permutations
+from random import Random
 
 import pytest
 from django.apps import apps
@@ -71,6 +72,33 @@ def test_a_skipped_run_is_no_recovery_from_a_failure(world):
     Job.objects.get().runs.exclude(state="skipped").delete()  # as retention does
     run_job(world, ok=True, skipped=True)
     assert story()[-1] == ("job.failed", "")
+
+
+def test_a_skip_with_no_start_is_not_the_end_of_a_run_that_we_gave_up_on(world):
+    world.send({"type": "job.started", "job": "backup"})
+    world.wait(2 * 3600)
+    world.send({"type": "job.finished", "job": "backup", "ok": True, "skipped": True})
+    assert [run.state for run in Job.objects.get().runs.all()] == ["skipped", "failed"]
+    assert story() == [("job.failed", "")]
+
+
+def test_a_skipped_run_does_not_bring_back_the_failure_before_a_handled_miss(world):
+    world.send(JOB)
+    run_job(world, ok=False)
+    world.wait(700)
+    incidents.mark_handled(Incident.objects.all(), world.clock.now())
+    run_job(world, ok=True, skipped=True)
+    assert story() == [("job.failed", "superseded"), ("job.missed", "handled")]
+
+
+def test_three_runs_get_their_own_starts_and_ends_in_any_order(world):
+    times = [world.clock.now() - timedelta(minutes=9 - n) for n in range(6)]
+    reports = [{"type": "job.started"}, {"type": "job.finished", "ok": True}] * 3
+    dated = [{**report, "at": at.isoformat()} for report, at in zip(reports, times, strict=True)]
+    for key, order in enumerate(Random(1).sample(list(permutations(dated)), 60)):
+        world.send(*[{**report, "job": str(key)} for report in order])
+    for job in Job.objects.all():
+        assert [at for run in job.runs.reverse() for at in (run.started_at, run.finished_at)] == times
 
 
 def test_a_skipped_run_ends_a_series_of_misses(world):
