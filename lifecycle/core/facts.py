@@ -238,6 +238,7 @@ class TurnRecord(Actor):
     held: str = ""  # why the agent was not given its request, until it shows that it has it
     interrupted: bool = False
     killed: bool = False  # it was interrupted by a restart, and not only by an outage
+    has_killed_work: bool = False  # a restart ended its calls or approvals, and it has not started again since
     resume_by: datetime | None = None
     chat_finding: ChatFinding | None = None
     error_told: bool = False

@@ -45,8 +45,7 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
             _wait(facts, event, at, now)
             speaker = event.subagent
         case events.WaitEnded():
-            _end_wait(facts, event, at, now)
-            speaker = event.subagent
+            speaker = _end_wait(facts, event, at, now)
         case events.MessageReceived():
             if not _ask(record, at, now):
                 return
@@ -135,7 +134,7 @@ def _start(facts: TurnFacts, event: events.TurnStarted, at: datetime, now: datet
     if event.at or record.started_at:  # a first, undated start that follows the finish is merely late
         record.restarted_at = latest(record.restarted_at, at)
         waits.end_approvals(record, at)
-    record.started_at = latest(record.started_at, at)
+    record.started_at, record.has_killed_work = latest(record.started_at, at), False
     if not event.reports_thinking:
         record.reports_thinking = False
     if not event.reports_starts:
@@ -150,9 +149,9 @@ def _abandon_killed_work(facts: TurnFacts, resumed_at: datetime) -> None:
     """A killed process never finishes its calls, or its waits for approval."""
     record = facts.record
     at = max(resumed_at - INSTANT, record.last_at + INSTANT)
-    if record.running_calls or record.approvals:  # it had more to do, so no reply so far was its last word
-        record.began_work_at = max(at, resumed_at + INSTANT)
     for actor in (record, *facts.subagents.values()):
+        if actor.running_calls or actor.approvals:
+            record.has_killed_work = True
         if actor.approvals:
             waits.end(actor, "", at)
     for call in facts.calls.values():
@@ -181,13 +180,15 @@ def _wait(facts: TurnFacts, event: events.Waiting, at: datetime, now: datetime) 
         _update_waits(facts, call)
 
 
-def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> None:
+def _end_wait(facts: TurnFacts, event: events.WaitEnded, at: datetime, now: datetime) -> str:
+    """Return whose wait it was."""
     owner, call = event.subagent, facts.calls.get(event.call)
     if call and call.subagent and not owner and call.key not in facts.record.call_waits:
         owner = call.subagent  # as with the end of a call, naming the call is enough
     waits.end(_actor(facts, owner, at, now), event.call, at)
     if call:
         _update_waits(facts, call)
+    return owner
 
 
 def _update_waits(facts: TurnFacts, call: CallFacts) -> None:

@@ -48,7 +48,7 @@ def judge(facts: TurnFacts, settings: Settings, now: datetime) -> Verdict:
 
     stall = stall_deadline(facts, settings)
     has_stalled = stall is not None and now >= stall
-    has_more_to_do = record.running_calls > 0 or facts.waiting == Reason.APPROVAL
+    has_more_to_do = record.running_calls > 0 or record.has_killed_work or facts.waiting == Reason.APPROVAL
     if not ending and (record.interrupted or has_stalled) and record.has_concluded and not has_more_to_do:
         # An agent that has answered and then falls silent only forgot to say that it finished.
         return _by_replies(replies) if replies else Verdict(TurnState.SILENT)

@@ -20,7 +20,8 @@ def begin(actor: Actor, event: events.Waiting, at: datetime) -> None:
 
 def end(actor: Actor, call: str, at: datetime) -> None:
     """End the wait of this call, or with no `call` every wait."""
-    if not approvals.was_asked(actor.call_waits, call):
+    may_mean_own_wait = not actor.waiting_call and not approvals.was_asked(actor.call_waits, call)
+    if not call or may_mean_own_wait:
         actor.worked_at = latest(actor.worked_at, at)
     if call:
         actor.call_waits = approvals.settle(actor.call_waits, call, at)

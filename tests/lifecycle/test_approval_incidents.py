@@ -101,6 +101,30 @@ def test_a_reply_from_before_a_restart_is_no_answer_if_there_was_more_to_do(worl
     assert (world.state(turn), turn.reactions()) == (("timeout", "stalled"), ["⚠️"])
 
 
+@pytest.mark.parametrize("subagent", ["", "never spawned"])
+def test_a_later_report_on_a_reply_from_before_a_restart_does_not_make_it_the_answer(world, subagent):
+    world.send({**BEAT, "every": 600})
+    turn = world.ask()
+    turn.send("tool.started", call="a", name="exec", subagent=subagent)
+    turn.send("reply.reported", reply="r", text="May I drop the table?", outcome="unknown")
+    world.send({**BEAT, "every": 600, "boot": "two"})
+    turn.send("turn.alive")
+    turn.send("reply.reported", reply="r", text="May I drop the table?", outcome="delivered", message="1")
+    world.wait(130)
+    assert (world.state(turn), turn.reactions()) == (("timeout", "stalled"), ["⚠️"])
+
+
+def test_a_subagent_is_not_quiet_when_its_long_wait_is_ended_by_its_call_alone(world):
+    turn = world.ask()
+    turn.send("subagent.spawned", subagent="s", task="Dig")
+    turn.send("tool.started", call="a", name="exec", subagent="s")
+    turn.send("waiting", on="approval", call="a", subagent="s")
+    world.wait(3000)
+    turn.send("wait.ended", call="a")
+    world.wait(10)
+    assert story() == [("turn.approval", "recovered")]
+
+
 def test_a_wait_that_is_reported_again_with_its_call_keeps_its_incident(world):
     turn = world.ask(approval_seconds=5)
     turn.send("tool.started", call="a", name="exec")

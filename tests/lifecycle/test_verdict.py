@@ -168,6 +168,7 @@ def judged(script):
         ([ASK, BEGIN, *asks("a"), *asks("b"), settled()], "processing"),
         ([ASK, BEGIN, *asks("a"), *asks("b"), settled(), *asks("c"), end("c")], "processing"),
         ([ASK, BEGIN, *asks("a"), THINK], "processing"),
+        ([ASK, wait("approval", call="a"), wait("approval", call="b"), end("a"), settled("a")], "waiting approval"),
         ([ASK, BEGIN, *asks("a"), wait("retry")], "waiting retry"),
         ([ASK, BEGIN, spawn("s"), wait("approval", call="a"), start("a", subagent="s")], "processing"),
         ([ASK, BEGIN, spawn("s"), start("a", subagent="s"), wait("approval", call="a"), settled()], "processing"),
