@@ -227,7 +227,7 @@ class TurnRecord(Actor):
     subagents_ended: int = 0
     replies: int = 0  # to any chat, and with any that were dropped again
     has_subagent_rows: bool = False
-    has_lost_subagent: bool = False  # we gave up on one, and have heard nothing of the turn since
+    has_lost_subagent: bool = False  # we gave up on one or a restart killed it, and nothing has been heard since
     has_deliveries: bool = False  # replies, or notices of ours
 
     loops: dict[str, Loop] = field(default_factory=dict)  # by sub-agent, with "" for the main agent
@@ -238,7 +238,7 @@ class TurnRecord(Actor):
     held: str = ""  # why the agent was not given its request, until it shows that it has it
     interrupted: bool = False
     killed: bool = False  # it was interrupted by a restart, and not only by an outage
-    has_killed_work: bool = False  # a restart ended its calls or approvals, and it has not started again since
+    has_killed_work: bool = False  # a restart cut some of its work short, and it has not started again since
     resume_by: datetime | None = None
     chat_finding: ChatFinding | None = None
     error_told: bool = False

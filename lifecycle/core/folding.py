@@ -65,6 +65,8 @@ def apply(facts: TurnFacts, event: events.TurnEvent | events.Outgoing, now: date
             if is_silence(event.text):
                 record.silent_at = latest(record.silent_at, at)
     _hear(facts, speaker, at, now)
+    if record.has_killed_work and isinstance(event, events.SubAgentFinished) and not event.ok:
+        record.has_lost_subagent = True  # the main agent has yet to take up what the restart cut short
 
 
 def give_up_on(facts: TurnFacts, subagent: SubAgentFacts, now: datetime) -> None:
@@ -149,9 +151,10 @@ def _abandon_killed_work(facts: TurnFacts, resumed_at: datetime) -> None:
     """A killed process never finishes its calls, or its waits for approval."""
     record = facts.record
     at = max(resumed_at - INSTANT, record.last_at + INSTANT)
-    for actor in (record, *facts.subagents.values()):
-        if actor.running_calls or actor.approvals:
-            record.has_killed_work = True
+    actors = (record, *facts.subagents.values())
+    if record.subagents_running or any(actor.running_calls or actor.approvals for actor in actors):
+        record.has_killed_work = True
+    for actor in actors:
         if actor.approvals:
             waits.end(actor, "", at)
     for call in facts.calls.values():

@@ -345,6 +345,24 @@ def test_a_sub_agent_is_not_quiet_while_its_descendant_may_be(world, busy):
     assert (world.state(turn), SubAgent.objects.filter(quiet=True).count()) == (("timeout", "stalled"), 3)
 
 
+@pytest.mark.parametrize(
+    ("ok", "resumes", "state"), [(False, False, "timeout"), (False, True, "responded"), (True, False, "responded")]
+)
+def test_a_sub_agent_that_a_restart_killed_leaves_its_turn_unanswered(world, ok, resumes, state):
+    world.send({"type": "heartbeat", "every": 600, "boot": "one"})
+    turn = world.ask()
+    turn.send("subagent.spawned", subagent="s", task="Dig")
+    turn.send("reply", text="I have started a helper.")
+    turn.send("turn.finished", outcome="ok")
+    world.send({"type": "heartbeat", "every": 600, "boot": "two"})
+    turn.send("subagent.finished", subagent="s", ok=ok)
+    if resumes:
+        turn.send("turn.started")
+        turn.answer()
+    world.wait(130)
+    assert (world.row(turn).state, turn.reactions()) == (state, ["✅" if state == "responded" else "⚠️"])
+
+
 def test_a_killed_sub_agents_approval_is_not_awaited_once_the_turn_resumes(world):
     beat(world, every=600, boot="a")
     turn = world.ask()
