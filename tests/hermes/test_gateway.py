@@ -1,122 +1,13 @@
-"""The real Hermes gateway, connected by `connect hermes`. With RECORD_HERMES=1, it also writes the recordings."""
-
-import json
-import os
-from contextlib import contextmanager
-from pathlib import Path
+"""The real Hermes gateway, connected by `connect hermes`."""
 
 import pytest
 
-from tests.openclaw.real import FullDiscord
-from tests.rig import hermes
+from tests.hermes.stage import READ, shell
 from tests.rig.background import eventually
 from tests.rig.discord import USER, Fault
-from tests.rig.model import text_of
-from tests.rig.openclaw import ScriptedModel
-from tests.rig.product import Product
-from tests.rig.telegram import DIRECT, Telegram
+from tests.rig.telegram import DIRECT
 
 pytestmark = pytest.mark.hermes
-
-RECORDINGS = Path(__file__).parent / "recordings"
-READ = ("read_file", {"path": "notes.txt"})
-ENDED = ("responded", "undelivered")
-
-
-def shell(command, *thought):
-    return ("terminal", {"command": command}, *thought)
-
-
-class DiscordWithFiles(FullDiscord):
-    async def write(self, request, body, *rest):
-        if request.content_type == "multipart/form-data":
-            body = {"content": "(a file)"}
-        return await super().write(request, body, *rest)
-
-
-class TelegramWithFiles(Telegram):
-    def read(self, method, channel):
-        if method not in ("sendDocument", "sendPhoto", "sendMediaGroup"):
-            return super().read(method, channel)
-        message = self.message(self.store(channel, "", "(a file)"))
-        return [message] if method == "sendMediaGroup" else message
-
-
-class Stage:
-    def __init__(self, folder):
-        self.discord, self.telegram, self.model = DiscordWithFiles(), TelegramWithFiles(), ScriptedModel()
-        self.gateway = hermes.Gateway(folder, self.discord, self.telegram, self.model)
-        env = {"DISCORD_BOT_TOKEN": "", "TELEGRAM_API_URL": self.telegram.url, "HERMES_HOME": str(self.gateway.home)}
-        self.product = Product(folder, self.discord, self.model, env)
-
-    def ask(self, text, *script, chat=None, channel=None):
-        """Return the channel and the message's id. The model answers with the script's steps."""
-        chat = chat or self.discord
-        channel = channel or chat.new_channel()
-        self.model.scripts[text] = script
-        return channel, chat.say(channel, text)
-
-    def reacts(self, message, *emoji, chat=None, timeout=120):
-        reactions = (chat or self.discord).reactions
-        eventually(lambda: reactions.get(message) == [*emoji], timeout)
-        assert reactions.get(message) == [*emoji]
-
-    def turns(self, channel):
-        return self.product.get("/turns", channel=channel)["results"][::-1]
-
-    def missing(self, channel):
-        """The state and text of each reply of the first turn that did not arrive, once that turn has ended."""
-        assert eventually(lambda: [t for t in self.turns(channel)[:1] if t["state"] in ENDED], 60), self.turns(channel)
-        deliveries = self.product.get(f"/turns/{self.turns(channel)[0]['id']}")["deliveries"]
-        return [(each["state"], each["text"]) for each in deliveries if each["state"] != "delivered"]
-
-    def prompt_for(self, text):
-        """The user messages of the model's first request that has this text."""
-        request = eventually(lambda: self.model.requests(text, "primary"), 60)[0]
-        return [text_of(message) for message in request["body"]["messages"] if message["role"] == "user"]
-
-    def restart(self, **env):
-        self.gateway.kill()
-        self.gateway.start(**env)
-
-    @contextmanager
-    def streaming(self):
-        config = self.gateway.home / "config.yaml"
-        connected = config.read_text()
-        config.write_text(connected.replace("streaming: false", "streaming: true"))
-        try:
-            yield
-        finally:
-            config.write_text(connected)
-
-    @contextmanager
-    def recording(self, name):
-        before = len(self.gateway.records())
-        yield
-        if os.environ.get("RECORD_HERMES"):
-            lines = [json.dumps(record, ensure_ascii=False) + "\n" for record in self.gateway.records()[before:]]
-            text = "".join(lines).replace(str(self.gateway.home), "~/.hermes").replace(str(self.gateway.workspace), "~")
-            (RECORDINGS / f"{name}.jsonl").write_text(text)
-
-
-@pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    stage = Stage(tmp_path_factory.mktemp("hermes"))
-    try:
-        stage.product.configure("/agents/hermes", utility_model="utility")
-        stage.product.command("connect", "hermes", "--yes")
-        for name in ("chart.png", "talk.mp3", "film.mp4", "build.log", ".ssh/keys.txt"):
-            (stage.gateway.workspace / name).parent.mkdir(exist_ok=True)
-            (stage.gateway.workspace / name).write_text("Made up.")
-        (stage.gateway.workspace / "link.txt").symlink_to("notes.txt")
-        stage.gateway.start()
-        yield stage
-    finally:
-        stage.gateway.kill()
-        stage.product.kill()
-    assert stage.gateway.refused_hosts() == set()
-    assert "The openclaw-web plugin failed" not in stage.gateway.logged()
-    assert "openclaw-web refused" not in stage.gateway.logged()
 
 
 def test_the_main_job(stage):
@@ -287,13 +178,8 @@ def test_an_image_that_is_left_out_of_its_batch_is_unconfirmed(stage):
 
 
 def test_hermes_sends_no_file_with_an_answer_that_a_queued_message_follows(stage):
-    wait = shell("until [ -e ~/queued ]; do sleep 0.1; done")
     with stage.recording("file_queued"):
-        group, _ = stage.ask("Fetch the notes", wait, "Here they are\nMEDIA:~/notes.txt", chat=stage.telegram)
-        assert eventually(lambda: [turn for turn in stage.turns(group) if turn["tool_calls"]], 60)
-        stage.telegram.say(group, "/queue And then rest")
-        assert eventually(lambda: "Queued" in str(stage.telegram.shown(group)), 30), stage.telegram.shown(group)
-        (stage.gateway.workspace / "queued").touch()
+        group = stage.queue_behind("Fetch the notes", "Here they are\nMEDIA:~/notes.txt", chat=stage.telegram)
         assert stage.missing(group) == [("failed", "(attachment: notes.txt)")]
     assert not stage.telegram.calls(group, "sendDocument")
 

@@ -59,6 +59,7 @@ class Gateway:
             "approvals": {"mode": "manual"},
             # The stand-in acknowledges a heartbeat so soon that discord.py can count it as a whole interval late.
             "discord": {"auto_thread": False, "websocket_max_latency_seconds": 600},
+            "tts": {"provider": "copy", "providers": {"copy": {"command": "cp {input_path} {output_path}"}}},
             **OFFLINE,
         }
         (self.home / "config.yaml").write_text(yaml.safe_dump(config))
