@@ -14,7 +14,7 @@ from openclaw_web import client
 
 sys.modules["lifecycle.sources.hermes.plugin.client"] = client  # `connect` copies it there
 
-from lifecycle.sources.hermes.plugin import adapters, hooks, tags  # noqa: E402
+from lifecycle.sources.hermes.plugin import adapters, answers, handling, hooks, tags  # noqa: E402
 
 logger = logging.getLogger(__name__)  # the plugin looks for one beside the adapter
 SOURCE = SimpleNamespace(
@@ -150,7 +150,7 @@ def files_after(adapter, act):
     return {path: outcome for record in bridge.records for path, outcome in record.get("files", {}).items()}
 
 
-def test_a_tag_that_hermes_adds_to_the_answer_is_expected():
+def test_a_tag_that_hermes_takes_out_of_the_answer_is_expected():
     adapter = Adapter(None)
 
     async def extract():
@@ -192,6 +192,50 @@ def test_a_batch_of_images_counts_only_if_no_warning_can_be_missed(caplog, succe
 def test_a_hermes_whose_tags_cannot_be_read_is_noticed():
     """Hermes is not installed here."""
     assert (tags.can_be_read(), tags.files_in("MEDIA:/a.pdf")) == (False, {})
+
+
+@pytest.fixture
+def parts(monkeypatch):
+    """The two modules of Hermes that put an answer together."""
+    finalizer = SimpleNamespace(finalize_turn=lambda agent, *, turn_id, _turn_exit_reason: "result")
+    gateway = SimpleNamespace(_collect_auto_append_media_tags=lambda messages: (["MEDIA:/a.mp3"], False))
+    monkeypatch.setattr(answers, "import_module", {"agent.turn_finalizer": finalizer, "gateway.run": gateway}.get)
+    monkeypatch.setattr(answers, "can_be_watched", answers.can_be_watched.__wrapped__)
+    monkeypatch.setattr(tags, "can_be_read", lambda: True)
+    return finalizer, gateway
+
+
+def test_an_exit_reason_is_recorded_without_its_details(parts):
+    bridge, (finalizer, _) = Bridge(), parts
+    answers.watch(bridge)
+    assert finalizer.finalize_turn(None, turn_id="run", _turn_exit_reason="local_processing_error(quokka)") == "result"
+    assert bridge.records == [{"kind": "run_exit", "run": "run", "reason": "local_processing_error"}]
+
+
+def test_speech_is_expected_before_any_adapter_sees_it(parts, monkeypatch):
+    bridge, (_, gateway) = Bridge(), parts
+    monkeypatch.setattr(tags, "files_in", {"MEDIA:/a.mp3": {"/a.mp3": "failed"}}.get)
+    answers.watch(bridge)
+
+    async def collect():
+        handling.current.set(handling.Handling({}, is_watched=True, id="1"))
+        return gateway._collect_auto_append_media_tags([])
+
+    assert asyncio.run(collect()) == (["MEDIA:/a.mp3"], False)
+    assert bridge.records == [{"kind": "files", "handling": "1", "files": {"/a.mp3": "failed"}, "is_sent": False}]
+
+
+@pytest.mark.parametrize(("part", "name"), [(0, "finalize_turn"), (1, "_collect_auto_append_media_tags")])
+def test_a_hermes_that_puts_answers_together_otherwise_is_left_alone(parts, monkeypatch, part, name):
+    def changed(messages):
+        return [], False
+
+    monkeypatch.setattr(adapters, "_NEEDED", {})
+    assert adapters._can_be_watched(Adapter(None))
+    setattr(parts[part], name, changed)
+    answers.watch(Bridge())
+    assert getattr(parts[part], name) is changed
+    assert not adapters._can_be_watched(Adapter(None))
 
 
 def test_no_hook_raises_whatever_it_is_given(monkeypatch):

@@ -60,6 +60,8 @@ def play(world):
         ("file_refused", [("undelivered", "failed")]),
         ("file_dropped", [("undelivered", "failed")]),
         ("file_queued", [("undelivered", "failed"), ("processing", "")]),
+        ("halted", [("error", "failed")]),
+        ("speech_queued", [("undelivered", "failed"), ("responded", "")]),
         ("killed", [("processing", "")]),
         ("unwatched", [("undelivered", "unknown")]),
     ],
@@ -212,6 +214,7 @@ def test_a_cron_message_that_was_refused_is_not_delivered(play):
         ({"send": {"outcome": "unknown", "message": None}}, ("undelivered", "unknown")),
         ({"response": {"text": "Sorry, I encountered an unexpected error."}}, ("error", "failed")),
         ({"answer": {"text": "(empty)"}, "response": {"text": "It returned an empty response."}}, ("error", "failed")),
+        ({"run_exit": None}, ("undelivered", "unknown")),
         ({"run_end": {"completed": False}}, ("error", "failed")),
         ({"answer": {"text": "[SILENT]"}, "response": {"text": ""}, "send": None}, ("processing", "finishing")),
     ],
@@ -221,16 +224,44 @@ def test_only_an_answer_that_arrived_counts(play, changes, state):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("reason", "state"),
     [
-        "⚠️ No reply: the model returned empty content after retries and any fallback providers.",
-        "The notes\n\n⚠️ No reply: streaming stopped early and only a partial response was recovered.",
-        "I apologize, but I encountered an error while processing the model response: KeyError",
+        ("guardrail_halt", ("error", "failed")),
+        ("empty_response_exhausted", ("error", "failed")),
+        ("partial_stream_recovery", ("error", "failed")),
+        ("local_processing_error", ("error", "failed")),
+        ("error_near_max_iterations", ("error", "failed")),
+        ("fallback_prior_turn_content", ("undelivered", "unknown")),
+        ("a_reason_of_a_later_hermes", ("undelivered", "unknown")),
     ],
 )
-def test_what_hermes_writes_in_place_of_an_answer_is_an_error(play, text):
-    said = {"text": text}
-    assert play(recorded("main_job", answer=said, response=said, send=said)) == [("error", "failed")]
+def test_a_text_counts_only_if_the_model_ended_the_run_with_it(play, reason, state):
+    assert play(recorded("main_job", run_exit={"reason": reason})) == [state]
+
+
+def test_the_model_may_use_hermes_s_words(play):
+    said = {"text": "⚠️ No reply: that is what it said."}
+    assert play(recorded("main_job", answer=said, response=said, send=said)) == [("responded", "")]
+
+
+@pytest.mark.parametrize(("reason", "has_receipt"), [("text_response", True), ("guardrail_halt", False), ("", False)])
+def test_only_the_model_s_answer_gets_a_receipt(reason, has_receipt):
+    translator = Translator(lambda *_, **__: None, "hermes")
+    *records, (_, handled) = recorded("main_job", run_exit={"reason": reason})
+    for record in records:
+        translator.take(*record)
+    assert bool(translator.turn_with_receipt(handled["handling"])) == has_receipt
+
+
+def test_a_sub_agent_that_hermes_halts_has_failed(play):
+    play(recorded("subagent", run_exit={"reason": "guardrail_halt"}))
+    assert SubAgent.objects.get().state == "failed"
+
+
+def test_a_cron_run_that_hermes_halts_has_failed(play):
+    play(recorded("cron", run_exit={"reason": "guardrail_halt"}))
+    run = JobRun.objects.get()
+    assert (run.state, run.summary) == ("failed", "Hermes's tool guardrails halted the run.")
 
 
 def test_a_run_that_was_never_seen_to_begin_reports_nothing(play):

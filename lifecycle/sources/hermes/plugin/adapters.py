@@ -12,7 +12,7 @@ from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from . import handling, tags, uploads
+from . import answers, handling, tags, uploads
 from .bridge import Bridge, contained
 from .handling import Handling
 
@@ -61,7 +61,7 @@ def _can_be_watched(adapter: Any) -> bool:
             return False
         if inspect.iscoroutinefunction(method) == (name in _NOT_ASYNC):
             return False
-    return tags.can_be_read()
+    return tags.can_be_read() and answers.can_be_watched()
 
 
 def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:

@@ -5,7 +5,7 @@ import json
 import threading
 from typing import Any
 
-from . import adapters, cron, handling, tags
+from . import adapters, answers, cron, handling, tags
 from .bridge import Bridge, contained
 from .handling import Handling
 from .note import without_repeats
@@ -40,6 +40,7 @@ class Hooks:
 
     def _start(self) -> None:
         if self._bridge.start():
+            answers.watch(self._bridge)
             cron.watch(self._bridge)
 
     def pre_gateway_dispatch(self, event: Any, **_: Any) -> None:

@@ -11,9 +11,14 @@ class Jobs:
         self._send, self._source = send, source
         self._sends: dict[str, list[dict[str, Any]]] = {}  # of each job that is running
         self._attachments: dict[str, Attachments] = {}
+        self._failures: dict[str, str] = {}
 
     def running_in(self, session: str) -> str | None:
         return next((job for job in self._sends if session.startswith(f"cron_{job}_")), None)
+
+    def fail(self, job: str, error: str) -> None:
+        """Mark a job's run as failed, though Hermes will call it a success."""
+        self._failures[job] = error
 
     def on_job(
         self, job: str, name: str, schedule: dict[str, Any], enabled: bool | None, next_run_at: str | None, zone: str
@@ -48,6 +53,8 @@ class Jobs:
             self._attachments[job].add(files, is_sent=is_sent)
 
     def on_job_end(self, job: str, ok: bool, error: str | None, delivery_error: str | None) -> None:
+        if failure := self._failures.pop(job, ""):
+            ok, error = False, error or failure
         sends, delivery = self._sends.pop(job, []), dict[str, Any]()
         missing = self._attachments.pop(job, Attachments()).missing()
         has_text_arrived = bool(sends) and all(send["outcome"] == "delivered" for send in sends)

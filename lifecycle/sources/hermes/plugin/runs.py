@@ -7,11 +7,19 @@ from typing import Any
 from .attachments import Attachments
 
 NO_SEND = "The plugin did not see Hermes send it."
+IN_DOUBT = "The plugin cannot tell whether this text is the model's answer."
 NO_ANSWER = "Hermes ended the turn without an answer."
 RESULTS_UNANSWERED = "Its sub-agents' results went to a later request, whose answer did not arrive."
 _EMPTY = "(empty)"  # Hermes's answer when the model gave none
-# Hermes writes these in place of the model's answer, or under a fragment of it, and calls the run completed.
-_EXCUSES = ("⚠️ No reply: ", "I apologize, but I encountered an error while processing the model response: ")
+_MODEL_ANSWERED = "text_response"  # the only exit reason after which the answer is surely the model's
+# After these, Hermes writes its own text in place of the answer or under a fragment, and can call the run completed.
+_FAILURES = {
+    "guardrail_halt": "Hermes's tool guardrails halted the run.",
+    "empty_response_exhausted": "The model returned nothing.",
+    "partial_stream_recovery": "The model's response broke off.",
+    "local_processing_error": "Hermes could not process the model's response.",
+    "error_near_max_iterations": "Hermes gave up after repeated errors.",
+}
 
 
 def new_key() -> str:
@@ -38,6 +46,7 @@ class Run:
     denied: set[str] = field(default_factory=set)
     error: str = ""  # of the last call to the model
     answer: str = ""
+    exit_reason: str = ""  # Hermes's name for why the run ended
     completed: bool = False
     interrupted: bool = False
     is_watched: bool = True
@@ -50,11 +59,19 @@ class Run:
         return {"turn": self.turn.key} if self.turn else {"job": self.job}
 
     @property
+    def failure(self) -> str:
+        """What went wrong, if Hermes ended the run with a text of its own."""
+        return _FAILURES.get(self.exit_reason, "")
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the text may be something other than the model's answer."""
+        return self.exit_reason != _MODEL_ANSWERED
+
+    @property
     def has_answered(self) -> bool:
-        """Whether the model answered, and Hermes did not replace that answer with an error of its own."""
-        if not self.completed or self.answer.strip() in ("", _EMPTY):
-            return False
-        if self.answer.startswith(_EXCUSES) or self.answer.rpartition("\n\n")[2].startswith(_EXCUSES):
+        """Whether the run has an answer, and Hermes is not known to have replaced it with an error of its own."""
+        if not self.completed or self.failure or self.answer.strip() in ("", _EMPTY):
             return False
         return not self.response or _is_mostly_in(self.answer, self.response)
 
@@ -87,6 +104,8 @@ class Run:
         kind = "tool" if self.will_resume else "final"
         if not reply:
             return []
+        if self.is_in_doubt and reply["outcome"] == "delivered":
+            reply = {"text": reply["text"], "outcome": "unknown", "error": IN_DOUBT}
         return [{**each, "kind": kind} for each in (reply, *self.attachments.missing())]
 
     def ending(self) -> dict[str, str]:
@@ -94,7 +113,7 @@ class Run:
         if self.interrupted:
             return {"outcome": "cancelled"}
         if not self.has_answered:
-            return {"outcome": "error", "error": self.error or NO_ANSWER}
+            return {"outcome": "error", "error": self.failure or self.error or NO_ANSWER}
         return {"outcome": "yielded" if self.will_resume else "ok"}
 
     def ending_for_joined(self) -> dict[str, str]:

@@ -38,7 +38,9 @@ class Translator:
     def turn_with_receipt(self, handling: str) -> str | None:
         """The key of the turn whose answer is about to be sent, if that answer gets a receipt."""
         run = self._by_handling.get(handling)
-        if run and run.turn and run.turn.has_worked and run.has_answered and not run.turn.delegations:
+        if not run or not run.has_answered or run.is_in_doubt:
+            return None
+        if run.turn and run.turn.has_worked and not run.turn.delegations:
             return run.turn.key
         return None
 
@@ -124,12 +126,17 @@ class Translator:
         if not (run := self._children.pop(child, None)):
             return
         self._forget(run)
-        # Hermes calls a sub-agent completed whenever it has a summary, even if that is its model's error.
-        ok, summary = status == "completed" and not run.error, summary or run.error
+        # Hermes calls a sub-agent completed whenever it has a summary, even if that is an error.
+        ok, summary = status == "completed" and not (run.error or run.failure), summary or run.error
         if run.turn:
             self._send("subagent.finished", turn=run.turn.key, subagent=child, ok=ok, summary=summary)
         else:
             self._send("job.step.finished", job=run.job, step=child, ok=ok, detail=summary)
+
+    def on_run_exit(self, run: Run, reason: str) -> None:
+        run.exit_reason = reason
+        if run.job and run.failure and not run.subagent:
+            self._jobs.fail(run.job, run.failure)
 
     def on_answer(self, run: Run, text: str) -> None:
         run.answer = text

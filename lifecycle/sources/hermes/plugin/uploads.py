@@ -40,7 +40,7 @@ def watch(bridge: Bridge, adapter: Any, outcome_of: Callable[[Any], str]) -> Non
 
     @wraps(extract_media)
     def watched_extract(*args: Any, **kwargs: Any) -> Any:
-        """This also sees the tags that Hermes adds to an answer, for speech and generated images."""
+        """Hermes means to send each of these."""
         found = extract_media(*args, **kwargs)
         with contained():
             _record(bridge, [path for path, _ in found[0]], "failed", is_sent=False)
