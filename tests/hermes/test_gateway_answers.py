@@ -4,6 +4,7 @@ import pytest
 
 from tests.hermes.stage import READ, Cut
 from tests.rig.background import eventually
+from tests.rig.discord import Fault
 
 pytestmark = pytest.mark.hermes
 
@@ -111,3 +112,28 @@ def test_speech_that_follows_a_streamed_answer_is_no_loss(stage):
         channel, message = stage.ask("Say it aloud", SPEAK, "I have said it.")
         stage.reacts(message, "✅", timeout=60)
     assert "(a file)" in stage.discord.shown(channel)
+
+
+@pytest.mark.parametrize("answer", ["MEDIA:~/notes.txt", "MEDIA:~/chart.png", "~/notes.txt"])
+@pytest.mark.parametrize(("platform", "emoji"), [("discord", "✅"), ("telegram", "👍")])
+def test_an_answer_that_is_only_a_file_counts(stage, platform, emoji, answer):
+    chat = getattr(stage, platform)
+    channel, message = stage.ask(f"Send it bare ({platform}, {answer})", answer, chat=chat)
+    assert stage.missing(channel) == []
+    stage.reacts(message, emoji, chat=chat, timeout=30)
+    assert chat.shown(channel) == ["(a file)"]
+
+
+def test_a_streamed_answer_that_is_only_files_counts(stage):
+    with stage.streaming(), stage.recording("only_files"):
+        channel, message = stage.ask("Stream two files", "MEDIA:~/notes.txt\nMEDIA:~/chart.png")
+        assert stage.missing(channel) == []
+    stage.reacts(message, "✅", timeout=30)
+    assert stage.discord.shown(channel).count("(a file)") == 2
+
+
+def test_an_answer_that_is_only_files_needs_each_of_them(stage):
+    group = stage.telegram.new_channel()
+    stage.telegram.faults.append(Fault(group, 400, kind="sendDocument", times=99))
+    stage.ask("Send two bare", "MEDIA:~/notes.txt\nMEDIA:~/chart.png", chat=stage.telegram, channel=group)
+    assert stage.missing(group) == [("failed", "(attachment: notes.txt)")]

@@ -14,12 +14,18 @@ from openclaw_web import client
 
 sys.modules["lifecycle.sources.hermes.plugin.client"] = client  # `connect` copies it there
 
-from lifecycle.sources.hermes.plugin import adapters, answers, handling, hooks, tags  # noqa: E402
+from lifecycle.sources.hermes.plugin import adapters, answers, batches, handling, hooks, tags  # noqa: E402
 
 logger = logging.getLogger(__name__)  # the plugin looks for one beside the adapter
 SOURCE = SimpleNamespace(
     platform=SimpleNamespace(value="discord"), chat_id="7", chat_type="dm", thread_id=None, user_id="8", user_name="Zoë"
 )
+
+
+@pytest.fixture(autouse=True)
+def no_discord_library(monkeypatch):
+    """The plugin would wrap the real one, which other tests use."""
+    monkeypatch.setitem(sys.modules, "discord.abc", None)
 
 
 def message(text="Hello"):
@@ -187,6 +193,18 @@ def test_a_batch_of_images_counts_only_if_no_warning_can_be_missed(caplog, succe
     adapter.is_connected = is_connected
     images = [("file:///a%20b.png", "")]
     assert files_after(adapter, lambda: adapter.send_multiple_images("7", images)) == {"/a b.png": outcome}
+
+
+@pytest.mark.parametrize("posted", [SimpleNamespace(id=5), (SimpleNamespace(id=5), SimpleNamespace(id=6))])
+def test_a_batch_s_message_is_read_from_the_platform_s_library(monkeypatch, posted):
+    class Bot:
+        async def send_media_group(self):
+            return posted
+
+    seen = []
+    monkeypatch.setitem(sys.modules, "telegram", SimpleNamespace(Bot=Bot))
+    batches.watch.__wrapped__("telegram", seen.append)
+    assert (asyncio.run(Bot().send_media_group()), seen) == (posted, ["5"])
 
 
 def test_a_hermes_whose_tags_cannot_be_read_is_noticed():

@@ -62,6 +62,7 @@ def play(world):
         ("file_queued", [("undelivered", "failed"), ("processing", "")]),
         ("halted", [("error", "failed")]),
         ("speech_queued", [("undelivered", "failed"), ("responded", "")]),
+        ("only_files", [("responded", "")]),
         ("killed", [("processing", "")]),
         ("unwatched", [("undelivered", "unknown")]),
     ],
@@ -161,6 +162,21 @@ def test_a_further_run_for_no_new_message_does_not_make_good_a_refusal(play):
 def test_a_file_is_not_called_lost_where_sends_cannot_be_seen(play):
     assert play(recorded("file_dropped", run={"is_watched": False})) == [("undelivered", "unknown")]
     assert Delivery.objects.count() == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"files": None}, "failed"),
+        ({"files": {"message": None}}, "unknown"),
+        ({"only_files": {"paths": ["~/notes.txt", "https://example.com/unsent.png"]}}, "unknown"),
+        ({"only_files": None}, "unknown"),
+        ({"run_exit": None}, "unknown"),
+        ({"run": {"is_watched": False}}, "unknown"),
+    ],
+)
+def test_files_stand_for_the_answer_only_if_they_are_all_of_it_and_arrived(play, changes, reason):
+    assert play(recorded("only_files", **changes)) == [("undelivered", reason)]
 
 
 def test_a_send_that_wraps_a_failed_one_does_not_make_it_good(play):

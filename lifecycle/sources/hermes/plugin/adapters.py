@@ -113,7 +113,7 @@ def _watch(bridge: Bridge, adapter: Any, handler: Any) -> Any:
 
     adapter.send, adapter.edit_message = watched_send, watched_edit
     adapter.on_processing_complete, adapter.get_pending_message = watched_end, watched_follow_up
-    uploads.watch(bridge, adapter, lambda result: watcher.outcome("", result)["outcome"])
+    uploads.watch(bridge, adapter, lambda result: watcher.outcome("", result))
     return handle
 
 

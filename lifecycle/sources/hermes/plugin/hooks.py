@@ -105,6 +105,8 @@ class Hooks:
         self._record("answer", run=turn_id, text=assistant_response)
         if files := tags.files_in(assistant_response):
             self._record("answer_files", run=turn_id, files=files)
+        if paths := tags.files_alone(assistant_response):
+            self._record("only_files", run=turn_id, paths=paths)
 
     def on_session_end(self, turn_id: str = "", completed: bool = False, interrupted: bool = False, **_: Any) -> None:
         """Despite its name, this ends each run. It does not come when the model fails for good."""

@@ -46,6 +46,7 @@ class Run:
     denied: set[str] = field(default_factory=set)
     error: str = ""  # of the last call to the model
     answer: str = ""
+    only_files: list[str] = field(default_factory=list)  # the answer's files, if it has no text besides them
     exit_reason: str = ""  # Hermes's name for why the run ended
     completed: bool = False
     interrupted: bool = False
@@ -104,9 +105,13 @@ class Run:
         kind = "tool" if self.will_resume else "final"
         if not reply:
             return []
+        if self.only_files and not self.reply:
+            reply, *missing = self.attachments.as_answer(self.only_files)
+        else:
+            missing = self.attachments.missing()
         if self.is_in_doubt and reply["outcome"] == "delivered":
             reply = {"text": reply["text"], "outcome": "unknown", "error": IN_DOUBT}
-        return [{**each, "kind": kind} for each in (reply, *self.attachments.missing())]
+        return [{**each, "kind": kind} for each in (reply, *missing)]
 
     def ending(self) -> dict[str, str]:
         """The fields of its turn's `turn.finished` event."""

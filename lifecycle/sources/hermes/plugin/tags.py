@@ -19,6 +19,8 @@ def can_be_read() -> bool:
     """Whether the parts of Hermes that we use still do what we expect."""
     text = 'MEDIA:/a.pdf\nMEDIA:b.pdf\n```\nMEDIA:c.pdf\n```\n{"d": "MEDIA:/d.pdf"}'
     try:
+        if _read_alone("MEDIA:/a.pdf\n![b](https://b.test/b.png)") != [real("/a.pdf"), "https://b.test/b.png"]:
+            return False
         return _read(text) == {real("/a.pdf"): "failed", real("b.pdf"): "failed"}
     except Exception:
         return False
@@ -29,6 +31,11 @@ def files_in(text: str) -> dict[str, str]:
     return _read(text) if can_be_read() else {}
 
 
+def files_alone(text: str) -> list[str]:
+    """The files and images of an answer that leaves Hermes no text to send. Empty for any other answer."""
+    return _read_alone(text) if can_be_read() else []
+
+
 def real(path: str) -> str:
     """The path that Hermes would send."""
     try:
@@ -37,8 +44,22 @@ def real(path: str) -> str:
         return path
 
 
+def _parser() -> Any:
+    return import_module("gateway.platforms.base").BasePlatformAdapter
+
+
+def _read_alone(text: str) -> list[str]:
+    base = _parser()
+    tagged, rest = base.extract_media(text)
+    images, rest = base.extract_images(rest)
+    untagged, rest = base.extract_local_files(rest)
+    if rest.strip():
+        return []
+    return [*(real(path) for path, _ in tagged), *(url for url, _ in images), *map(real, untagged)]
+
+
 def _read(text: str) -> dict[str, str]:
-    base: Any = import_module("gateway.platforms.base").BasePlatformAdapter
+    base = _parser()
     taken, rest = base.extract_media(text)
     # Hermes erases a tag in backticks and sends nothing. If the file exists, the tag may have been no example.
     erased = map(real, _INLINE_CODE.findall(rest))

@@ -145,6 +145,10 @@ class Translator:
         if run.is_watched:
             run.attachments.add(files, is_sent=False)
 
+    def on_only_files(self, run: Run, paths: list[str]) -> None:
+        if run.is_watched:
+            run.only_files = paths
+
     def on_run_end(self, run: Run, completed: bool, interrupted: bool) -> None:
         run.completed, run.interrupted = completed, interrupted
         if not run.is_watched:  # we will see neither its sends nor the handler's end
@@ -158,9 +162,9 @@ class Translator:
         if run := self._by_handling.get(handling):
             run.add_send(**send)
 
-    def on_files(self, handling: str, files: dict[str, str], is_sent: bool) -> None:
+    def on_files(self, handling: str, files: dict[str, str], is_sent: bool, message: str | None = None) -> None:
         if run := self._by_handling.get(handling):
-            run.attachments.add(files, is_sent=is_sent)
+            run.attachments.add(files, is_sent=is_sent, message=message)
 
     def on_handled(self, handling: str, outcome: str | None) -> None:
         """Report the run's replies and its end, now that Hermes will send nothing more for it."""

@@ -10,7 +10,7 @@ from functools import wraps
 from typing import Any
 from urllib.parse import unquote
 
-from . import handling, tags
+from . import batches, handling, tags
 from .bridge import Bridge, contained
 
 # The methods that send one file, with the parameter that names it.
@@ -29,12 +29,13 @@ _NOTICE = "⚠️ Couldn't deliver the "  # Hermes sends this in place of a file
 class _Upload:
     has_notice: bool = False
     has_warning: bool = False
+    message: str | None = None
 
 
 _current: ContextVar[_Upload | None] = ContextVar("openclaw_web_upload", default=None)
 
 
-def watch(bridge: Bridge, adapter: Any, outcome_of: Callable[[Any], str]) -> None:
+def watch(bridge: Bridge, adapter: Any, outcome_of: Callable[[Any], dict[str, Any]]) -> None:
     """Wrap the adapter's methods. Each passes results and errors on unchanged."""
     extract_media, filter_paths = adapter.extract_media, adapter.filter_local_delivery_paths
 
@@ -64,7 +65,7 @@ def see_text(content: str) -> None:
         upload.has_notice = True
 
 
-def _watch_send(bridge: Bridge, send: Any, parameter: str, outcome_of: Callable[[Any], str]) -> Any:
+def _watch_send(bridge: Bridge, send: Any, parameter: str, outcome_of: Callable[[Any], dict[str, Any]]) -> Any:
     @wraps(send)
     async def watched(*args: Any, **kwargs: Any) -> Any:
         paths, result = [], None
@@ -75,7 +76,8 @@ def _watch_send(bridge: Bridge, send: Any, parameter: str, outcome_of: Callable[
                 result = await send(*args, **kwargs)
             finally:
                 with contained():
-                    _record(bridge, paths, "failed" if upload.has_notice else outcome_of(result), is_sent=True)
+                    sent = {"outcome": "failed"} if upload.has_notice else outcome_of(result)
+                    _record(bridge, paths, sent["outcome"], is_sent=True, message=sent.get("message"))
         return result
 
     return watched
@@ -87,6 +89,7 @@ def _watch_batch(bridge: Bridge, adapter: Any) -> Any:
     log = getattr(inspect.getmodule(send), "logger", None)
     if isinstance(log, logging.Logger):
         log.addFilter(_see_warning)
+    batches.watch(adapter.platform.value, _see_message)
 
     @wraps(send)
     async def watched(*args: Any, **kwargs: Any) -> Any:
@@ -98,7 +101,7 @@ def _watch_batch(bridge: Bridge, adapter: Any) -> Any:
         with contained():
             would_warn = isinstance(log, logging.Logger) and log.isEnabledFor(logging.WARNING) and adapter.is_connected
             if would_warn and not upload.has_warning:
-                _record(bridge, paths, "delivered", is_sent=True)
+                _record(bridge, paths, "delivered", is_sent=True, message=upload.message)
         return result
 
     return watched
@@ -121,18 +124,23 @@ def _see_warning(record: logging.LogRecord) -> bool:
     return True
 
 
+def _see_message(message: str) -> None:
+    if upload := _current.get():
+        upload.message = message
+
+
 def _argument(method: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return inspect.signature(method).bind(*args, **kwargs).arguments[name]
 
 
 @contained()
-def _record(bridge: Bridge, paths: Iterable[str], outcome: str, *, is_sent: bool) -> None:
+def _record(bridge: Bridge, paths: Iterable[str], outcome: str, *, is_sent: bool, message: str | None = None) -> None:
     if not (files := dict.fromkeys(map(_key, paths), outcome)):
         return
     if job := handling.delivering_job.get():
         bridge.record("job_files", job=job, files=files, is_sent=is_sent)
     elif known := handling.current.get():
-        bridge.record("files", handling=known.id, files=files, is_sent=is_sent)
+        bridge.record("files", handling=known.id, files=files, is_sent=is_sent, message=message)
 
 
 def _key(path: str) -> str:
