@@ -80,6 +80,8 @@ def read(span: Span, name: str, attribute: Attribute) -> Reading:
     if span.kind == Kind.OTHER:
         return Reading(span)
     span.agent = _text(attribute, "gen_ai.agent.name", "agent.name")
+    if span.kind == Kind.STEP and span.agent == _text(attribute, "gen_ai.workflow.name"):
+        span.agent = ""  # some libraries repeat the workflow's name there
     span.conversation = _text(attribute, "gen_ai.conversation.id", "session.id")
     if span.kind == Kind.MODEL:
         return Reading(span, usage=_usage(attribute))

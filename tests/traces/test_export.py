@@ -241,6 +241,13 @@ def test_a_workflow_fails_with_its_agent_unless_it_carried_on(world, carries_on,
     assert (only_turn(world)["state"], only_turn(world)["agent"]) == (outcome, "support")
 
 
+@pytest.mark.parametrize(("named", "expected"), [("Triage", "support"), ("planner", "planner")])
+def test_a_workflows_name_is_not_taken_for_its_agents(world, named, expected):
+    workflow = span("invoke_workflow", attributes={"gen_ai.workflow.name": "Triage", "gen_ai.agent.name": named})
+    export(world, workflow, agent("support", workflow))
+    assert only_turn(world)["agent"] == expected
+
+
 def test_a_start_cannot_rename_the_agent_of_a_turn_in_a_chat(world):
     turn = world.ask()
     turn.send("turn.started", agent="other")
