@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from django.http import Http404, QueryDict, parse_cookie
+from django.http import Http404, QueryDict
 from django.urls import Resolver404, resolve
 
 from feed.access import Viewer
@@ -23,7 +23,8 @@ class PageConsumer(LiveConsumer):
 
     async def prepare(self) -> bool:
         self._path = f"/{self.scope['url_route']['kwargs']['path']}"
-        self._zone = parse_cookie(dict(self.scope["headers"]).get(b"cookie", b"").decode("latin-1")).get("zone", "")
+        self._zone, self.query = self.query.get("zone", ""), self.query.copy()
+        self.query.pop("zone", None)  # the rest are the page's own filters
         try:
             match = resolve(self._path)
         except Resolver404:

@@ -1,6 +1,6 @@
 // Applies what the page's socket sends, and says when that socket is down.
 
-import { showTimes } from "./times.js";
+import { showTimes, zone } from "./times.js";
 
 // Changes only what differs, so that focus, selection, scrolling and a click in progress all survive an update.
 function morph(old, fresh) {
@@ -39,6 +39,12 @@ htmx.defineExtension("morph", {
   },
 });
 
+// The zone goes in the address, because a first visit's socket can open before the browser has stored the cookie.
+htmx.createWebSocket = (address) => {
+  const url = new URL(address);
+  url.searchParams.set("zone", zone);
+  return new WebSocket(url);
+};
 htmx.config.wsReconnectDelay = (tries) => Math.min(250 * 2 ** tries, 4000) * (1 + Math.random() / 4);
 
 const RECONNECTS = [1006, 1011, 1012, 1013]; // the closing codes after which htmx tries again

@@ -44,4 +44,5 @@ showTimes(document);
 setInterval(() => showTimes(document, "[data-style=elapsed], [data-style=relative]"), 1000);
 
 // Charts are cut into days on the server, which therefore needs the zone as well.
-document.cookie = `zone=${full.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+export const zone = full.resolvedOptions().timeZone;
+document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;

@@ -281,6 +281,8 @@ def test_retry_works_after_a_sign_in_in_another_tab(product, visit):
 def test_a_first_visit_to_insights_names_the_viewers_zone(visit):
     page = visit(timezone_id="Asia/Tokyo")
     page.context.clear_cookies(name="zone")
+    # A busy browser opens the socket before it has stored the cookie. This one never stores it.
+    page.add_init_script("Object.defineProperty(document, 'cookie', { get: () => '', set() {} })")
     page.goto("/insights")
     expect(page.get_by_text("on the clock of Asia/Tokyo")).to_be_visible()
 
